@@ -1,0 +1,1 @@
+"""Positive inverse problems by least rectangles."""

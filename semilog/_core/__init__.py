@@ -1,0 +1,1 @@
+"""The compiled modules, whose sources are under src/."""

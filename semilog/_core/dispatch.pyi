@@ -1,0 +1,3 @@
+levels: tuple[str, ...]
+level: str
+vector_math: str

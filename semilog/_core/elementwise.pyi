@@ -1,0 +1,12 @@
+import numpy as np
+from numpy.typing import NDArray
+
+KINDS: dict[str, int]
+
+def loss_values(
+    kind: int,
+    parameter: float,
+    truth: NDArray[np.float64],
+    action: NDArray[np.float64],
+    out: NDArray[np.float64],
+) -> None: ...

@@ -1,0 +1,109 @@
+"""The losses that `solve` takes. Their formulas are in src/kernels/losses.pxi."""
+
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semilog._core.elementwise import KINDS, loss_values
+from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Loss
+
+
+class SmoothLoss(Loss):
+    """A loss that is smooth and convex in the action, which in a fit is the prediction."""
+
+    name: ClassVar[str]
+    kind: ClassVar[int]
+    #: Whether it depends on action / truth alone, and so takes a noise floor.
+    of_ratio: ClassVar[bool] = False
+    #: Whether X may hold negative entries.
+    signed_matrix: ClassVar[bool] = False
+    #: Its least value, and action / truth where that is reached.
+    floor: ClassVar[float] = 0.0
+    best_ratio: ClassVar[float] = 1.0
+
+    @property
+    def parameter(self) -> float:
+        """The constant that the compiled formula takes."""
+        return 1.0
+
+    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        t, a = np.broadcast_arrays(np.asarray(truth, float), np.asarray(action, float))
+        out = np.empty(t.shape)
+        loss_values(self.kind, self.parameter, t.ravel(), a.ravel(), out.reshape(-1))
+        return out[()]
+
+
+@dataclass(frozen=True)
+class Semilog(SmoothLoss):
+    """``(z - 1) log z`` with z = action / truth: the loss of least rectangles."""
+
+    name, kind, of_ratio = "semilog", KINDS["semilog"], True
+    truth_domain = action_domain = POSITIVE
+
+
+@dataclass(frozen=True)
+class ModifiedSemilog(SmoothLoss):
+    """``(z - 2) log z`` with z = action / truth. It is least, and negative, at z = 1.4547."""
+
+    name, kind, of_ratio = "modified", KINDS["semilog"], True
+    truth_domain = action_domain = POSITIVE
+    floor, best_ratio = -0.2043782739283115, 1.4547332175610648
+
+    @property
+    def parameter(self) -> float:
+        return 2.0
+
+
+@dataclass(frozen=True)
+class Squared(SmoothLoss):
+    """``(truth - action)**2``."""
+
+    name, kind, signed_matrix = "squared", KINDS["squared"], True
+
+
+@dataclass(frozen=True)
+class Relative(SmoothLoss):
+    """``(action / truth - 1)**2``."""
+
+    name, kind, of_ratio = "relative", KINDS["relative"], True
+    truth_domain, action_domain = POSITIVE, REAL
+
+
+@dataclass(frozen=True)
+class ReverseEntropy(SmoothLoss):
+    """``z - log z - 1`` with z = action / truth."""
+
+    name, kind, of_ratio = "reverse_entropy", KINDS["reverse_entropy"], True
+    truth_domain = action_domain = POSITIVE
+
+
+@dataclass(frozen=True)
+class Poisson(SmoothLoss):
+    """``t log(t / a) - t + a`` for truth t and action a. At t = 0 it is a, which may be 0."""
+
+    name, kind = "poisson", KINDS["poisson"]
+    truth_domain = action_domain = NON_NEGATIVE
+
+
+@dataclass(frozen=True)
+class Linex(SmoothLoss):
+    """``exp(k e) - k e - 1`` with e = truth - action. For k > 0, falling short costs more."""
+
+    k: float = 1.0
+
+    name, kind, signed_matrix = "linex", KINDS["linex"], True
+
+    def __post_init__(self) -> None:
+        if not isfinite(self.k) or self.k == 0:
+            raise ValueError(f"k must be finite and not 0, got {self.k!r}.")
+
+    @property
+    def parameter(self) -> float:
+        return float(self.k)
+
+
+#: The losses that `solve` takes by name.
+BY_NAME: dict[str, SmoothLoss] = {loss.name: loss() for loss in SmoothLoss.__subclasses__()}

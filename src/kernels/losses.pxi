@@ -1,0 +1,224 @@
+# The formulas of every loss that `solve` takes, for truth t and prediction mu.
+#
+# To add one: write its two functions, name them in `loss_point` and `loss_scale`, add it to
+# `LossKind`, and give it a class in semilog/losses. Every kernel and test then picks it up.
+
+cdef struct Point:
+    vec value  # infinite outside the domain
+    vec slope
+    vec curvature
+    vec stiffness  # 1 / the move in mu that changes the curvature by about its own size
+
+
+cdef struct Scale:
+    # loss >= pull * mu - intercept for every mu. This line bounds the size of the minimiser,
+    # which proves `gap`, and X'pull is the unit of the gradient.
+    vec pull
+    vec intercept
+    vec unit  # the data's own size in units of the loss; rounding is measured against it
+
+
+cdef struct Ratio:
+    vec excess  # mu / t - 1
+    vec log  # log(mu / t)
+    vec per_t
+    vec per_mu
+
+
+cdef inline Ratio ratio(vec t, vec mu, bint extreme) noexcept nogil:
+    """Keep relative accuracy where mu is near t; with `extreme`, also where mu / t underflows."""
+    cdef Ratio r
+    cdef vec z, per_z
+    cdef mask out_of_range
+    if extreme:
+        r.per_t, r.per_mu = 1 / t, 1 / mu
+        z, per_z, r.excess = mu / t, t / mu, (mu - t) / t
+    else:
+        z = 1 / (t * mu)  # one division serves both
+        r.per_t, r.per_mu = z * mu, z * t
+        z, per_z, r.excess = mu * r.per_t, t * r.per_mu, (mu - t) * r.per_t
+    r.log = vlog(where(positive(z), z, splat(1)))
+    r.log += where(below(vabs(r.excess), splat(0.5)), (r.excess - (z - 1)) * per_z, splat(0))
+    if extreme:
+        out_of_range = below(z, splat(1e-300)) | below(splat(1e300), z)
+        if lane_sum(where(out_of_range, splat(1), splat(0))):
+            r.log = where(out_of_range, vlog(mu) - vlog(t), r.log)
+    return r
+
+
+cdef inline vec barrier(vec mu, vec value) noexcept nogil:
+    return where(positive(mu), value, splat(INFINITY))
+
+
+cdef inline vec exp_remainder(vec x, vec exp_minus_one) noexcept nogil:
+    """exp(x) - 1 - x, by its series where the difference would cancel."""
+    cdef vec series = 1 + x * (1.0 / 3 + x * (1.0 / 12 + x * (1.0 / 60 + x * (1.0 / 360 + x * (
+        1.0 / 2520 + x * (1.0 / 20160 + x * (1.0 / 181440 + x * (1.0 / 1814400 + x * (
+            1.0 / 19958400 + x * (1.0 / 239500800))))))))))
+    return where(below(vabs(x), splat(0.25)), 0.5 * x * x * series, exp_minus_one - x)
+
+
+cdef inline Point semilog(vec t, vec mu, double c, bint extreme) noexcept nogil:
+    cdef Ratio r = ratio(t, mu, extreme)
+    cdef Point point
+    cdef vec shifted = r.excess if c == 1 else (mu - c * t) / t
+    point.value = barrier(mu, shifted * r.log)
+    point.slope = r.log * r.per_t + shifted * r.per_mu
+    point.curvature = (r.per_t + c * r.per_mu) * r.per_mu
+    point.stiffness = r.per_mu
+    return point
+
+
+cdef inline Scale ratio_scale(vec t, double slope, double intercept) noexcept nogil:
+    """For a loss of z = mu / t that lies above slope * z - intercept."""
+    cdef Scale scale
+    scale.pull, scale.intercept, scale.unit = splat(slope) / t, splat(intercept), splat(1)
+    return scale
+
+
+cdef inline Point box_side(vec t, vec mu, vec edge, double sign) noexcept nogil:
+    """The semilog loss of the distance from one edge; an infinite edge has none."""
+    cdef mask finite = below(vabs(edge), splat(INFINITY))
+    cdef Point point = semilog(
+        where(finite, sign * (t - edge), splat(1)), where(finite, sign * (mu - edge), splat(1)),
+        1, False,
+    )
+    point.slope *= sign
+    point.curvature = where(finite, point.curvature, splat(0))
+    point.stiffness = where(finite, point.stiffness, splat(0))
+    return point
+
+
+cdef inline Point box(vec t, vec mu, vec low, vec high) noexcept nogil:
+    cdef Point point = box_side(t, mu, low, 1), other = box_side(t, mu, high, -1)
+    point.value += other.value
+    point.slope += other.slope
+    point.curvature += other.curvature
+    point.stiffness = vmax(point.stiffness, other.stiffness)
+    return point
+
+
+cdef inline Scale box_scale(vec t, vec low, vec high) noexcept nogil:
+    cdef Scale scale
+    cdef vec up = 1 / (t - low), down = 1 / (high - t)
+    scale.pull, scale.unit = up + down, splat(1)
+    scale.intercept = (
+        where(positive(up), low * up + 1.34, splat(0))
+        + where(positive(down), high * down, splat(0))
+    )
+    return scale
+
+
+cdef inline Point squared(vec error, vec per_unit) noexcept nogil:
+    """(error * per_unit)^2, where error = mu - t."""
+    cdef Point point
+    point.value = (error * per_unit) * (error * per_unit)
+    point.curvature = 2 * per_unit * per_unit
+    point.slope = point.curvature * error
+    point.stiffness = splat(0)
+    return point
+
+
+cdef inline Point relative(vec t, vec mu, bint extreme) noexcept nogil:
+    # The reciprocal of a subnormal t overflows, so lift both first.
+    cdef vec lift = where(below(vabs(t), splat(1e-300)), splat(2.0 ** 64), splat(1))
+    return squared((mu - t) * lift, 1 / (t * lift)) if extreme else squared(mu - t, 1 / t)
+
+
+cdef inline Scale squared_scale(vec t, double size) noexcept nogil:
+    cdef Scale scale
+    scale.pull, scale.intercept, scale.unit = splat(size), size * (t + size / 4), t * t
+    return scale
+
+
+cdef inline Point reverse_entropy(vec t, vec mu, bint extreme) noexcept nogil:
+    cdef Ratio r = ratio(t, mu, extreme)
+    cdef Point point
+    point.value = barrier(mu, exp_remainder(r.log, r.excess))
+    point.slope = r.excess * r.per_mu
+    point.curvature = r.per_mu * r.per_mu
+    point.stiffness = r.per_mu
+    return point
+
+
+cdef inline Point poisson(vec t, vec mu, bint extreme) noexcept nogil:
+    """A zero count contributes mu alone: it has no curvature and allows mu = 0."""
+    cdef mask counted = positive(t)
+    cdef Ratio r = ratio(where(counted, t, splat(1)), where(counted, mu, splat(1)), extreme)
+    cdef Point point
+    cdef vec value = where(
+        below(vabs(r.log), splat(0.25)), t * exp_remainder(r.log, r.excess), mu - t - t * r.log
+    )
+    point.value = where(counted, barrier(mu, value), mu)
+    point.slope = where(counted, (mu - t) * r.per_mu, splat(1))
+    point.curvature = t * r.per_mu * r.per_mu
+    point.stiffness = where(counted, r.per_mu, splat(0))
+    return point
+
+
+cdef inline Scale poisson_scale(vec t) noexcept nogil:
+    cdef Scale scale
+    scale.pull, scale.intercept, scale.unit = splat(0.5), 0.7 * t, t
+    return scale
+
+
+cdef inline Point linex(vec t, vec mu, double k) noexcept nogil:
+    cdef Point point
+    cdef vec x = k * (t - mu)
+    cdef vec growth = vexp(x)
+    point.value = exp_remainder(x, growth - 1)
+    point.slope = -k * where(below(vabs(x), splat(0.25)), point.value + x, growth - 1)
+    point.curvature = k * k * growth
+    point.stiffness = splat(fabs(k))
+    return point
+
+
+cdef inline Scale linex_scale(vec t, double k, double size) noexcept nogil:
+    cdef Scale scale
+    cdef double q = min(1.0, fabs(k) * size)  # below 1 the loss is all but quadratic
+    scale.pull, scale.unit = splat(fabs(k) * q), splat(q * q)
+    scale.intercept = scale.pull * t + q * q
+    return scale
+
+
+cdef inline Point loss_point(
+    LossKind kind, double parameter, vec t, vec mu, bint extreme
+) noexcept nogil:
+    if kind == SEMILOG:
+        return semilog(t, mu, parameter, extreme)
+    elif kind == SQUARED:
+        return squared(mu - t, splat(1))
+    elif kind == RELATIVE:
+        return relative(t, mu, extreme)
+    elif kind == REVERSE_ENTROPY:
+        return reverse_entropy(t, mu, extreme)
+    elif kind == POISSON:
+        return poisson(t, mu, extreme)
+    return linex(t, mu, parameter)
+
+
+cdef inline Scale loss_scale(LossKind kind, double parameter, vec t, double size) noexcept nogil:
+    """`size` is the root mean square of t. Each intercept is the conjugate, rounded up."""
+    if kind == SEMILOG:
+        return ratio_scale(t, 1, parameter + 0.34)
+    elif kind == SQUARED:
+        return squared_scale(t, size)
+    elif kind == RELATIVE:
+        return ratio_scale(t, 1, 1.25)
+    elif kind == REVERSE_ENTROPY:
+        return ratio_scale(t, 0.5, 0.7)
+    elif kind == POISSON:
+        return poisson_scale(t)
+    return linex_scale(t, parameter, size)
+
+
+cdef void loss_values(
+    LossKind kind, double parameter, const double* truth, const double* action, double* out,
+    Py_ssize_t n,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    cdef Point point
+    while i < n:
+        point = loss_point(kind, parameter, take(truth + i, n - i), take(action + i, n - i), True)
+        put(out + i, point.value, n - i)
+        i += LANES

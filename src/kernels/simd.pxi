@@ -1,0 +1,49 @@
+# A `vec` is LANES doubles. Cython takes it for one double, so formulas read as scalar ones.
+
+cdef extern from "simd.h" nogil:
+    ctypedef double vec
+    ctypedef long long mask
+    enum: LANES
+    const char* VECTOR_MATH
+    vec load(const double* source)
+    vec load_first(const double* source, int count)  # the other lanes are 0 and are not read
+    void store(double* target, vec values)
+    void store_first(double* target, vec values, int count)
+    vec splat(double value)
+    mask below(vec a, vec b)
+    vec where(mask condition, vec yes, vec no)
+    double lane(vec values, int position)
+    double lane_sum(vec values)
+    vec vlog(vec values)
+    vec vexp(vec values)
+
+
+cdef inline vec take(const double* source, Py_ssize_t remaining) noexcept nogil:
+    return load(source) if remaining >= LANES else load_first(source, remaining)
+
+
+cdef inline void put(double* target, vec values, Py_ssize_t remaining) noexcept nogil:
+    if remaining >= LANES:
+        store(target, values)
+    else:
+        store_first(target, values, remaining)
+
+
+cdef inline vec vmax(vec a, vec b) noexcept nogil:
+    return where(below(a, b), b, a)
+
+
+cdef inline vec vabs(vec a) noexcept nogil:
+    return vmax(a, -a)
+
+
+cdef inline mask positive(vec a) noexcept nogil:
+    return below(splat(0), a)
+
+
+cdef inline double lane_max(vec values) noexcept nogil:
+    cdef double largest = lane(values, 0)
+    cdef int i
+    for i in range(1, LANES):
+        largest = max(largest, lane(values, i))
+    return largest

@@ -1,0 +1,46 @@
+cc = meson.get_compiler('c')
+libm = cc.find_library('m', required: false)
+openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+
+cython_args = [
+  '-3', '-I', meson.current_source_dir(),
+  '-X', 'boundscheck=@0@'.format(get_option('boundscheck') ? 'True' : 'False'),
+  '-X', 'wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False',
+]
+# Neither flag changes a value; they only let the compiler vectorise sqrt and selections.
+c_args = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
+
+foreach name : ['dispatch', 'elementwise']
+  py.extension_module(
+    name, 'semilog/_core' / name + '.pyx',
+    cython_args: cython_args + ['--module-name', 'semilog._core.' + name],
+    c_args: c_args, dependencies: [libm, openmp],
+    subdir: 'semilog/_core', install: true,
+  )
+endforeach
+
+# One source, built once per instruction set. dispatch.pyx picks among them at import.
+levels = {'baseline': []}
+vector_math = []
+if host_machine.cpu_family() == 'x86_64'
+  levels += {
+    'avx2': ['-mavx2', '-mfma'],
+    'avx512': ['-mavx2', '-mfma', '-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw'],
+  }
+  libmvec = cc.find_library('mvec', required: false)
+  if libmvec.found()
+    vector_math = declare_dependency(dependencies: libmvec, compile_args: '-DHAVE_LIBMVEC')
+  endif
+endif
+
+foreach level, flags : levels
+  if level in get_option('levels')
+    py.extension_module(
+      'kernels_' + level, 'kernels/kernels.pyx',
+      cython_args: cython_args + ['--module-name', 'semilog._core.kernels_' + level],
+      c_args: c_args + flags + ['-ffp-contract=fast'], include_directories: 'kernels',
+      dependencies: [libm, vector_math],
+      subdir: 'semilog/_core', install: true,
+    )
+  endif
+endforeach

@@ -1,0 +1,3 @@
+from semilog._core.abi cimport Kernels
+
+cdef const Kernels* kernels
