@@ -10,11 +10,27 @@ cython_args = [
 # Neither flag changes a value; they only let the compiler vectorise sqrt and selections.
 c_args = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
 
-foreach name : ['dispatch', 'elementwise']
+if get_option('boundscheck')
+  c_args += '-DSEMILOG_BOUNDSCHECK'
+endif
+numpy = declare_dependency(
+  compile_args: [
+    '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
+    '-I' + run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip(),
+  ],
+)
+
+modules = [
+  'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
+  'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
+  'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'interior',
+  'neighbours', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
+]
+foreach name : modules
   py.extension_module(
     name, 'semilog/_core' / name + '.pyx',
     cython_args: cython_args + ['--module-name', 'semilog._core.' + name],
-    c_args: c_args, dependencies: [libm, openmp],
+    c_args: c_args, dependencies: [libm, numpy, name == 'threads' ? openmp : []],
     subdir: 'semilog/_core', install: true,
   )
 endforeach

@@ -1,15 +1,28 @@
 """Serial kernels. This one source is compiled once for each instruction set."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt  # no-cython-lint: the included files use them
+from libc.stdint cimport int32_t, int64_t  # no-cython-lint
+from libc.string cimport memset  # no-cython-lint
 
 from semilog._core.abi cimport *
 
 include "simd.pxi"
 include "losses.pxi"
+include "rows.pxi"
+include "vectors.pxi"
+include "dense.pxi"
+include "csr.pxi"
+include "factors.pxi"
 
 cdef Kernels kernels
-kernels.loss_values = loss_values
+kernels.loss_values, kernels.row_loss, kernels.row_scale = loss_values, row_loss, row_scale
+kernels.span, kernels.dot, kernels.axpy = span, dot, axpy
+kernels.dots, kernels.combine, kernels.gram, kernels.scale_lines = dots, combine, gram, scale_lines
+kernels.csr_shape, kernels.csr_forward = csr_shape, csr_forward
+kernels.csr_backward, kernels.csr_gram = csr_backward, csr_gram
+kernels.cholesky, kernels.solve_lower, kernels.solve_upper = cholesky, solve_lower, solve_upper
+kernels.regress = regress
 
 table = PyCapsule_New(&kernels, b"semilog.kernels", NULL)
 vector_math = VECTOR_MATH.decode()

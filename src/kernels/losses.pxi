@@ -7,7 +7,9 @@ cdef struct Point:
     vec value  # infinite outside the domain
     vec slope
     vec curvature
-    vec stiffness  # 1 / the move in mu that changes the curvature by about its own size
+    # 1 / the move in mu that changes the curvature by about its own size. It is positive where
+    # the curvature grows as mu falls.
+    vec stiffness
 
 
 cdef struct Scale:
@@ -61,7 +63,7 @@ cdef inline vec exp_remainder(vec x, vec exp_minus_one) noexcept nogil:
 cdef inline Point semilog(vec t, vec mu, double c, bint extreme) noexcept nogil:
     cdef Ratio r = ratio(t, mu, extreme)
     cdef Point point
-    cdef vec shifted = r.excess if c == 1 else (mu - c * t) / t
+    cdef vec shifted = (mu - c * t) / t if extreme and c != 1 else r.excess - (c - 1)
     point.value = barrier(mu, shifted * r.log)
     point.slope = r.log * r.per_t + shifted * r.per_mu
     point.curvature = (r.per_t + c * r.per_mu) * r.per_mu
@@ -76,25 +78,34 @@ cdef inline Scale ratio_scale(vec t, double slope, double intercept) noexcept no
     return scale
 
 
-cdef inline Point box_side(vec t, vec mu, vec edge, double sign) noexcept nogil:
-    """The semilog loss of the distance from one edge; an infinite edge has none."""
+cdef inline Point box_side(vec t, vec mu, vec edge, double sign, double knee) noexcept nogil:
+    """The semilog loss of the distance from one edge; an infinite edge has none.
+
+    Where z is below a positive `knee` a parabola takes over, so that every mu has a finite loss.
+    """
     cdef mask finite = below(vabs(edge), splat(INFINITY))
-    cdef Point point = semilog(
-        where(finite, sign * (t - edge), splat(1)), where(finite, sign * (mu - edge), splat(1)),
-        1, False,
-    )
+    cdef vec room = where(finite, sign * (t - edge), splat(1))
+    cdef vec distance = where(finite, sign * (mu - edge), splat(1))
+    cdef vec anchor = vmax(distance, knee * room) if knee else distance
+    cdef vec beyond = distance - anchor
+    cdef Point point = semilog(room, anchor, 1, False)
+    if knee:
+        point.value += beyond * (point.slope + 0.5 * beyond * point.curvature)
+        point.slope += beyond * point.curvature
     point.slope *= sign
     point.curvature = where(finite, point.curvature, splat(0))
     point.stiffness = where(finite, point.stiffness, splat(0))
     return point
 
 
-cdef inline Point box(vec t, vec mu, vec low, vec high) noexcept nogil:
-    cdef Point point = box_side(t, mu, low, 1), other = box_side(t, mu, high, -1)
+cdef inline Point box(vec t, vec mu, vec low, vec high, double knee) noexcept nogil:
+    cdef Point point = box_side(t, mu, low, 1, knee), other = box_side(t, mu, high, -1, knee)
     point.value += other.value
     point.slope += other.slope
     point.curvature += other.curvature
-    point.stiffness = vmax(point.stiffness, other.stiffness)
+    point.stiffness = where(
+        below(point.stiffness, other.stiffness), -other.stiffness, point.stiffness
+    )
     return point
 
 
@@ -169,7 +180,7 @@ cdef inline Point linex(vec t, vec mu, double k) noexcept nogil:
     point.value = exp_remainder(x, growth - 1)
     point.slope = -k * where(below(vabs(x), splat(0.25)), point.value + x, growth - 1)
     point.curvature = k * k * growth
-    point.stiffness = splat(fabs(k))
+    point.stiffness = splat(k)
     return point
 
 
@@ -210,15 +221,3 @@ cdef inline Scale loss_scale(LossKind kind, double parameter, vec t, double size
     elif kind == POISSON:
         return poisson_scale(t)
     return linex_scale(t, parameter, size)
-
-
-cdef void loss_values(
-    LossKind kind, double parameter, const double* truth, const double* action, double* out,
-    Py_ssize_t n,
-) noexcept nogil:
-    cdef Py_ssize_t i = 0
-    cdef Point point
-    while i < n:
-        point = loss_point(kind, parameter, take(truth + i, n - i), take(action + i, n - i), True)
-        put(out + i, point.value, n - i)
-        i += LANES

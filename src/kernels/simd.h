@@ -21,6 +21,9 @@ typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_
 #define splat(x) ((double)(x) - (vec){0})
 #define below(a, b) ((mask)((a) < (b)))
 #define lane(v, i) ((v)[i])
+#define set_lane(v, i, x) ((v)[i] = (x))
+#define EACH_LANE for (int i = 0; i < LANES; i++)
+static inline vec vsqrt(vec v) { EACH_LANE v[i] = sqrt(v[i]); return v; }
 static inline vec where(mask m, vec a, vec b) { return (vec)(((mask)a & m) | ((mask)b & ~m)); }
 
 #ifdef __AVX512F__
@@ -29,7 +32,6 @@ static inline vec where(mask m, vec a, vec b) { return (vec)(((mask)a & m) | ((m
 #define load_first(p, n) _mm512_maskz_loadu_pd((1u << (n)) - 1, p)
 #define store_first(p, v, n) _mm512_mask_storeu_pd(p, (1u << (n)) - 1, v)
 #else
-#define EACH_LANE for (int i = 0; i < LANES; i++)
 static inline double lane_sum(vec v) { double s = 0; EACH_LANE s += v[i]; return s; }
 static inline vec load_first(const double *p, int n) { vec v = {0}; EACH_LANE if (i < n) v[i] = p[i]; return v; }
 static inline void store_first(double *p, vec v, int n) { EACH_LANE if (i < n) p[i] = v[i]; }
@@ -40,7 +42,7 @@ static inline void store_first(double *p, vec v, int n) { EACH_LANE if (i < n) p
 #define LIFT(f) vec LIBMVEC(f)(vec); static inline vec v##f(vec v) { return LIBMVEC(f)(v); }
 #else
 #define VECTOR_MATH "libm"
-#define LIFT(f) static inline vec v##f(vec v) { for (int i = 0; i < LANES; i++) v[i] = f(v[i]); return v; }
+#define LIFT(f) static inline vec v##f(vec v) { EACH_LANE v[i] = f(v[i]); return v; }
 #endif
 LIFT(log)
 LIFT(exp)

@@ -12,8 +12,10 @@ cdef extern from "simd.h" nogil:
     vec splat(double value)
     mask below(vec a, vec b)
     vec where(mask condition, vec yes, vec no)
+    void set_lane(vec values, int position, double value)
     double lane(vec values, int position)
     double lane_sum(vec values)
+    vec vsqrt(vec values)
     vec vlog(vec values)
     vec vexp(vec values)
 
@@ -27,6 +29,13 @@ cdef inline void put(double* target, vec values, Py_ssize_t remaining) noexcept 
         store(target, values)
     else:
         store_first(target, values, remaining)
+
+
+cdef const double* LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
+
+
+cdef inline mask first_lanes(Py_ssize_t count) noexcept nogil:
+    return below(load(LANE_NUMBERS), splat(count))
 
 
 cdef inline vec vmax(vec a, vec b) noexcept nogil:

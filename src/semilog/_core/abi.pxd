@@ -1,4 +1,5 @@
-# What the solver and the per-instruction-set kernels agree on.
+# What the solver and the per-instruction-set kernels agree on. The kernels are serial, allocate
+# nothing, and are documented where they are defined, in src/kernels.
 
 cdef enum LossKind:
     SEMILOG
@@ -9,7 +10,143 @@ cdef enum LossKind:
     LINEX
 
 
+cdef enum Entries:  # what a transposed product makes of each entry x
+    PLAIN
+    SQUARES
+    MAGNITUDES
+    PATTERN  # x != 0
+
+
+cdef enum:
+    PADDING = 8  # doubles in the widest vector
+    NEIGHBOURS = 16  # columns in each local Gram matrix, its own included
+    NEIGHBOUR_PAIRS = 136
+
+
+cdef extern from *:
+    """
+    #define SEMILOG_LARGEST 1e140
+    """
+    # The greatest magnitude of y, and the reciprocal of the least, at which curvatures fit a float.
+    const double LARGEST "SEMILOG_LARGEST"
+
+
+cdef struct Rows:
+    # The loss of each row of one problem. `weight`, `base`, and `low` with `high` may be NULL.
+    LossKind kind
+    double parameter
+    double knee  # of a relaxed box; 0 for the true barrier
+    double size  # root mean square of `target`
+    const double* target
+    const double* weight
+    const double* base  # added to X @ theta
+    const double* low
+    const double* high
+
+
+cdef struct RowOutputs:
+    # Arrays for one block of rows, each of which may be NULL. All but `stiffness` are weighted.
+    double* value
+    double* slope
+    double* curvature
+    double* stiffness
+
+
+cdef struct Change:
+    double value
+    # The largest moves of a prediction away from and towards the edge of its domain, each over
+    # its new distance from that edge.
+    double rise
+    double fall
+
+
+cdef struct Totals:
+    double weight
+    double unit
+    double intercept
+    double mass  # the sum of pull * (target - base): how much X @ theta has to explain
+
+
+cdef struct Range:
+    double low
+    double high
+    bint has_nan
+
+
+cdef struct Csr:
+    const double* data
+    const void* indices
+    const void* indptr
+    bint wide  # 64-bit indices
+
+
+cdef struct CsrShape:
+    Py_ssize_t least_index
+    Py_ssize_t greatest_index
+    Py_ssize_t disorders  # entries that are not to the right of the one before them in their row
+    Py_ssize_t reach  # the greatest distance between two columns of one row
+    Py_ssize_t singletons
+    Py_ssize_t empty
+    double pairs  # updates that the Hessian takes
+    double run_pairs  # those of them in rows of consecutive columns
+
+
+cdef struct Band:
+    # The lower triangle of a symmetric matrix: entry (i, j) is data[j * stride + i] for
+    # j <= i <= j + reach. A dense matrix has reach n - 1.
+    double* data
+    Py_ssize_t n
+    Py_ssize_t reach
+    Py_ssize_t stride
+
+
 cdef struct Kernels:
     void (*loss_values)(
         LossKind, double, const double*, const double*, double*, Py_ssize_t
     ) noexcept nogil
+    void (*row_loss)(
+        const Rows*, Py_ssize_t, Py_ssize_t, const double*, const double*, const RowOutputs*,
+        Change*,
+    ) noexcept nogil
+    void (*row_scale)(const Rows*, Py_ssize_t, Py_ssize_t, double*, Totals*) noexcept nogil
+
+    Range (*span)(const double*, Py_ssize_t) noexcept nogil
+    double (*dot)(const double*, const double*, const double*, Py_ssize_t) noexcept nogil
+    void (*axpy)(double, const double*, const double*, double*, Py_ssize_t) noexcept nogil
+
+    void (*dots)(
+        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+    ) noexcept nogil
+    void (*combine)(
+        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+    ) noexcept nogil
+    void (*gram)(
+        const double*, Py_ssize_t, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
+    ) noexcept nogil
+    void (*scale_lines)(
+        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, bint, double*
+    ) noexcept nogil
+
+    void (*csr_shape)(const Csr*, Py_ssize_t, Py_ssize_t, CsrShape*) noexcept nogil
+    void (*csr_forward)(const Csr*, Py_ssize_t, Py_ssize_t, const double*, double*) noexcept nogil
+    void (*csr_backward)(
+        const Csr*, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+    ) noexcept nogil
+    void (*csr_gram)(
+        const Csr*, Py_ssize_t, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
+    ) noexcept nogil
+
+    bint (*cholesky)(Band*) noexcept nogil
+    void (*solve_lower)(const Band*, double*) noexcept nogil
+    void (*solve_upper)(const Band*, double*) noexcept nogil
+    void (*regress)(
+        const float*, const int*, const double*, double, const int*, Py_ssize_t, float*
+    ) noexcept nogil
+
+
+cdef struct Lapack:
+    void (*update)(
+        Band*, Py_ssize_t, Py_ssize_t, double, const double*, Py_ssize_t, Py_ssize_t, bint
+    ) noexcept nogil
+    bint (*factor)(Band*) noexcept nogil
+    void (*divide)(const Band*, double*, Py_ssize_t) noexcept nogil

@@ -1,0 +1,76 @@
+"""Checking the solver's options, and reporting its progress to the user."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semilog._arrays import Floats, non_negative_number, whole_number
+
+PHASES = {"auto": (True, True), "descent": (True, False), "newton": (False, True)}
+DEFAULT_MAX_ITER = 100_000
+
+#: descent, newton, tol, max_iter, max_time, observer, route
+Controls = tuple[bool, bool, float, int, float | None, Callable[..., bool] | None, str | None]
+DEFAULTS: Controls = (True, True, 1e-8, DEFAULT_MAX_ITER, None, None, None)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback receives after each iteration. `problem` is the column of y."""
+
+    theta: Floats
+    loss: float
+    optimality: float
+    n_iter: int
+    problem: int
+
+
+def check_controls(
+    method: Any, tol: Any, max_iter: Any, max_time: Any, callback: Any, route: str | None, bar: Any = None
+) -> Controls:
+    """`bar` is a progress bar that counts iterations."""
+    if not isinstance(method, str) or method not in PHASES:
+        raise ValueError(f"method must be 'auto', 'descent' or 'newton', got {method!r}.")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be callable, got {callback!r}.")
+    if (tol := non_negative_number("tol", tol)) == np.inf:
+        raise ValueError("tol must be finite.")
+
+    def observe(theta: bytes, loss: float, optimality: float, n_iter: int, problem: int) -> bool:
+        if bar is not None:
+            bar.set_postfix_str(f"loss={loss:.9g}, optimality={optimality:.1e}", refresh=False)
+            bar.update()
+        try:
+            if callback is not None:
+                callback(Progress(np.frombuffer(theta).copy(), loss, optimality, n_iter, problem))
+        except StopIteration:
+            return True
+        return False
+
+    return (
+        *PHASES[method],
+        tol,
+        DEFAULT_MAX_ITER if max_iter is None else min(whole_number("max_iter", max_iter, least=0), 2**62),
+        None if max_time is None else non_negative_number("max_time", max_time),
+        None if callback is None and bar is None else observe,
+        route,
+    )
+
+
+@contextmanager
+def progress_bar(wanted: bool, n_problems: int | None) -> Iterator[Any]:
+    """A bar that counts problems, or iterations if `n_problems` is None; None if not wanted."""
+    if not wanted:
+        yield None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=n_problems, desc="semilog", unit="it" if n_problems is None else "problem") as bar:
+        yield bar
+
+
+def count_problems(bar: Any, already: int = 0) -> Callable[[int], None] | None:
+    return None if bar is None else lambda done: bar.update(already + done - bar.n)

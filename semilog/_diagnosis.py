@@ -1,0 +1,81 @@
+"""Errors that name the rows at fault. The core only counts them, so these look again."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from semilog._arrays import Floats, first_few
+from semilog.losses import SmoothLoss
+
+
+def column_of(field: NDArray[Any] | None, problem: int, n_rows: int, default: float) -> Floats:
+    """One problem's values of a row option."""
+    if field is None:
+        return np.full(n_rows, default)
+    return np.broadcast_to(field[:, problem] if field.ndim == 2 else field, n_rows).astype(float)
+
+
+def invalid_rows_error(
+    y: NDArray[Any],
+    problem: int,
+    kept: Floats,
+    loss: SmoothLoss,
+    options: dict[str, Any],
+    labels: Sequence[Any] | None,
+) -> ValueError:
+    """`kept` is each row's weight once the core has dropped the invalid ones."""
+
+    def column(name: str, default: float) -> Floats:
+        return column_of(options.get(name), problem, len(y), default)
+
+    invalid = (column("weights", 1) > 0) & (kept == 0)
+    truth = column_of(y, problem, len(y), np.nan) + column("noise_floor", 0)
+    remedies = ["pass invalid='omit' to drop them"]
+    if "low" in options:
+        outside = ~((column("low", 0) < truth) & (truth < column("high", 0)))
+        domain = "y is not strictly between its prediction_bounds"
+    else:
+        outside = (truth < 0 if loss.truth_domain.low_closed else truth <= 0) & (loss.truth_domain.low == 0)
+        shifted = "y + noise_floor" if "noise_floor" in options else "y"
+        domain = f"{shifted} is outside {loss.truth_domain}, the domain of the {loss.name} loss"
+        if (invalid & outside).any():
+            if loss.of_ratio:
+                remedies.append("set noise_floor to the size of the noise, above -min(y)")
+            remedies.append("use loss='poisson' for counts or loss='squared' for signed data")
+    missing = ~np.isfinite(truth)
+    causes = {
+        "y is missing or infinite": missing,
+        domain: outside & ~missing,
+        "X is zero in every column that may be positive, so no theta can fit y": ~outside & ~missing,
+    }
+    found = [
+        f"in row{'s' * (len(rows) > 1)} {first_few(rows, labels)}, {cause}"
+        for cause, where in causes.items()
+        if len(rows := np.flatnonzero(invalid & where))
+    ]
+    if (invalid & ~outside & ~missing).any():
+        remedies.append("give an offset for a known background")
+    which = f" of column {problem} of y" if y.ndim == 2 else ""
+    return ValueError(
+        f"{np.count_nonzero(invalid)} of the {len(y)} rows{which} cannot be fitted: "
+        f"{'; '.join(found)}. Remedies: {'; or '.join(remedies)}."
+    )
+
+
+def conflict_error(
+    prediction: Floats, y: Floats, kept: Floats, options: dict[str, Any], labels: Sequence[Any] | None
+) -> ValueError:
+    """`prediction` breaks the box as little as possible, so the rows it breaks are in conflict."""
+    low, high = (column_of(options[name], 0, len(y), 0) for name in ("low", "high"))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        breach = np.fmax((low - prediction) / (y - low), (prediction - high) / (high - y))
+    breach = np.where((kept > 0) & ~np.isnan(breach), breach, -np.inf)
+    worst = np.argsort(-breach)[: max(1, np.count_nonzero(breach >= 1e-6 * breach.max()))]
+    rows = np.r_[np.sort(worst[:5]), worst[5:]]
+    return ValueError(
+        "No theta within its bounds keeps every prediction strictly inside prediction_bounds. "
+        f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} ({len(rows)} in all). "
+        "Widen their bounds, or give them weight 0."
+    )

@@ -1,0 +1,146 @@
+"""Turning any kind of matrix into one that the kernels can read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from semilog._arrays import FLOAT64, first_few, real_array
+from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
+
+#: The largest entry must lie between this and its reciprocal, so that its square is a float.
+LARGEST = 1e140
+
+
+def as_matrix(name: str, X: Any, threads: int) -> Matrix:
+    """Wrap X, sharing its memory where possible. Its values are scanned but not yet judged."""
+    if type(X) is not np.ndarray or X.dtype is not FLOAT64 or not X.flags.aligned:
+        if sp.issparse(X):
+            return _as_csr(name, X, threads)
+        if hasattr(X, "matvec"):
+            from semilog._operator import as_operator
+
+            return as_operator(name, X)
+        X = real_array(name, X)
+    _check_shape(name, X.shape)
+    return DenseMatrix(X if X.flags.forc else np.ascontiguousarray(X), threads)
+
+
+def to_scipy(matrix: CsrMatrix) -> sp.csr_array:
+    parts = matrix.data, matrix.indices, matrix.indptr
+    return sp.csr_array(parts, shape=(matrix.n_rows, matrix.n_cols))
+
+
+def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        remedy = f" For a single column, pass {name}.reshape(-1, 1)." if len(shape) == 1 else ""
+        raise ValueError(f"{name} must have two dimensions, but its shape is {shape}.{remedy}")
+    if 0 in shape:
+        raise ValueError(f"{name} needs at least one row and one column, but its shape is {shape}.")
+
+
+def _as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
+    _check_shape(name, X.shape)
+    if X.format == "csr":
+        matrix = _wrap_compressed(name, X, X.shape, threads)
+        if matrix.canonical:
+            return matrix
+        X = to_scipy(matrix).copy()
+    elif X.format == "csc":  # SciPy's conversions trust the indices, so check them first
+        X = to_scipy(_wrap_compressed(name, X, X.shape[::-1], threads)).T.tocsr()
+    else:
+        try:
+            X = X.copy()  # the constructor checks a COO matrix
+            if X.format == "bsr":
+                X.check_format()
+        except ValueError as error:
+            raise ValueError(f"{name} is not a valid {X.format} matrix: {error}.") from error
+        real_array(name, np.empty(0, X.dtype))
+        # Duplicates are summed in the matrix's own type, as `toarray` sums them.
+        X = X.tocsr()
+    X.sum_duplicates()
+    return _wrap_compressed(name, X, X.shape, threads)
+
+
+def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) -> CsrMatrix:
+    narrow = X.indices.dtype == X.indptr.dtype == np.int32
+    indices, indptr = (
+        np.require(part, np.int32 if narrow else np.int64, "CA") for part in (X.indices, X.indptr)
+    )
+    data = np.ascontiguousarray(real_array(name, X.data))
+    if not (
+        indptr.shape == (shape[0] + 1,)
+        and indptr[0] == 0
+        and indptr[-1] <= min(indices.size, data.size)
+        and np.all(indptr[1:] >= indptr[:-1])
+    ):
+        raise ValueError(
+            f"{name}.indptr must have {shape[0] + 1} entries that rise from 0 to the number of "
+            f"stored values and never decrease. Rebuild {name} from its coordinates."
+        )
+    matrix = CsrMatrix(data[: indptr[-1]], indices[: indptr[-1]], indptr, shape[1], threads)
+    if not matrix.in_range:
+        k = np.flatnonzero((indices < 0) | (indices >= shape[1]))[0]
+        raise ValueError(
+            f"{name}.indices[{k}] is {indices[k]}, which is out of range for shape {X.shape}. "
+            f"Rebuild {name} with the right shape."
+        )
+    return matrix
+
+
+def check_entries(
+    name: str,
+    matrix: Matrix,
+    threads: int,
+    *,
+    signed: bool,
+    ignored: NDArray[np.bool_] | None = None,
+    columns: Sequence[Any] | None = None,
+) -> Matrix:
+    """Refuse bad entries, or return a matrix in which the `ignored` rows hold none."""
+    if is_clean(matrix, signed):
+        return matrix
+    if isinstance(matrix, CsrMatrix):
+        values = matrix.data
+        rows = np.repeat(np.arange(matrix.n_rows), np.diff(matrix.indptr))
+    elif isinstance(matrix, DenseMatrix):
+        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
+    else:
+        raise ValueError(
+            f"{name} is an operator whose output is negative for positive input. Its entries "
+            "must be non-negative, except under the squared and Linex losses."
+        )
+    wild = ~(np.abs(values) <= LARGEST) if signed else ~((values >= 0) & (values <= LARGEST))
+    counted = wild if ignored is None else wild & ~ignored[rows]
+    if counted.any():
+        place = np.unravel_index(np.argmax(counted), counted.shape)
+        i, j = (rows[place], matrix.indices[place]) if isinstance(matrix, CsrMatrix) else place
+        value = values[place]
+        remedy = (
+            "Entries must be finite. Mend them, or give their rows weight 0."
+            if not np.isfinite(value)
+            else f"Entries must be at most {LARGEST:g} in size. Change the units."
+            if abs(value) > LARGEST
+            else "Entries must be non-negative, except under the squared and Linex losses. "
+            "Clip them at 0, or give their rows weight 0."
+        )
+        raise ValueError(
+            f"{name} has {np.count_nonzero(counted)} unusable entries; the first is {value:g}, in "
+            f"row {i}, column {first_few(np.array([j]), columns)}. {remedy}"
+        )
+    if not wild.any():
+        raise ValueError(f"Every entry of {name} is below {1 / LARGEST:g}. Change the units.")
+    values = np.where(wild, 0.0, values)
+    if isinstance(matrix, CsrMatrix):
+        return CsrMatrix(values, matrix.indices, matrix.indptr, matrix.n_cols, threads)
+    return as_matrix(name, values, threads)
+
+
+def is_clean(matrix: Matrix, signed: bool) -> bool:
+    return (
+        matrix.finite
+        and (signed or not matrix.has_negatives)
+        and (1 / LARGEST <= matrix.largest <= LARGEST or matrix.largest == 0)
+    )

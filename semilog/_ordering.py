@@ -1,0 +1,51 @@
+"""An order of the columns in which the Hessian is a narrow band with a small border."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from semilog._core.matrix import CsrMatrix, Matrix
+from semilog._core.system import Layout
+from semilog._matrices import as_matrix, to_scipy
+
+_WIDEST_BORDER = 16
+
+
+def banded_layout(matrices: Sequence[Matrix | None], reach: int, cap: float) -> Layout | None:
+    """Return a layout whose band is well under `reach` wide and fits `cap` entries, if any does."""
+    present = [matrix for matrix in matrices if matrix is not None]
+    terms = [to_scipy(matrix) for matrix in present if isinstance(matrix, CsrMatrix)]
+    if len(terms) < len(present):
+        return None
+    p = terms[0].shape[1]
+    widest = min(0.7 * reach, cap / p)
+    if max(np.diff(term.indptr).max() for term in terms) > widest + _WIDEST_BORDER:
+        return None
+    pattern = sp.csr_array(sp.vstack([term.astype(bool) for term in terms]))
+    counts = np.bincount(pattern.indices, minlength=p)
+    crowded = np.argsort(-counts, kind="stable")[: min(_WIDEST_BORDER, p - 1)]
+    border = crowded[counts[crowded] > 20 * np.median(counts)]
+    inner = np.setdiff1d(np.arange(p), border)
+    pattern = pattern[:, inner]
+    # Rows and columns together form a graph with no more edges than X has entries.
+    graph = sp.csr_array(sp.block_array([[None, pattern.T], [pattern, None]]))
+    visited = reverse_cuthill_mckee(graph, symmetric_mode=True)
+    del graph
+    candidates = [np.arange(len(inner)), visited[visited < len(inner)]]
+    reaches = [_reach(pattern, order) for order in candidates]
+    if min(reaches) > widest:
+        return None
+    order = inner[candidates[np.argmin(reaches)]]
+    reordered = [as_matrix("X", term[:, order], 1) for term in terms]
+    reach = max(matrix.reach for matrix in reordered)
+    return Layout(reach, np.r_[order, border].astype(np.intp), reordered)
+
+
+def _reach(pattern: sp.csr_array, order: np.ndarray) -> int:
+    positions = np.argsort(order).astype(np.int32)[pattern.indices]
+    starts = pattern.indptr[:-1][np.diff(pattern.indptr) > 0]
+    if not len(starts):
+        return 0
+    return int(np.max(np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)))

@@ -1,0 +1,355 @@
+"""A problem, checked once and then evaluated or solved any number of times."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
+from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
+from semilog._core import driver, evaluation
+from semilog._core.model import Model, RowLoss
+from semilog._core.objective import Objective
+from semilog._core.threads import max_threads
+from semilog._derivatives import Point
+from semilog._diagnosis import conflict_error, invalid_rows_error
+from semilog._matrices import as_matrix, check_entries, is_clean
+from semilog._options import Shape, as_loss, by_problem, check_options
+from semilog._result import INFEASIBLE, OBSTACLES, OUT_OF_RANGE, Result, batch_result, warn_if_unfinished
+from semilog.losses import SmoothLoss
+from semilog.losses._smooth import BY_NAME
+
+Space = Literal["theta", "log"]
+_COMPILED = {name: (loss, RowLoss(loss)) for name, loss in BY_NAME.items()}
+_ZERO, _TOL = 0.0, 1e-8  # defaults, recognised by identity so that the plain call stays cheap
+
+
+class Problem:
+    """Find theta >= 0 for which ``X @ theta`` is close to y.
+
+    A problem may share the caller's arrays and never changes them. It is safe to use from several
+    threads at once.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, data frame, LinearOperator or Dask array, shape (N, p)
+        Finite and non-negative in every row that counts. It may be negative under the squared
+        and Linex losses.
+    y : array_like, shape (N,) or (N, k)
+        The observations. Each of k columns is a problem of its own. Then a row option may have
+        shape (N, k), a column option (p, k), and `total` and `l2` shape (k,).
+    loss : str or semilog.losses.SmoothLoss, default "semilog"
+        ``"semilog"``, ``"modified"``, ``"squared"``, ``"relative"``, ``"reverse_entropy"``,
+        ``"poisson"``, ``"linex"``, or the matching object, such as ``Linex(k)``.
+    weights : float or array_like of shape (N,), optional
+        Weight 2 equals repeating a row, and weight 0 deleting it, whatever it holds.
+    invalid : {"raise", "omit"}
+        What to do with rows that no theta can fit: y is missing, masked or outside the loss's
+        domain, or the prediction is forced outside it.
+    noise_floor : float or array_like of shape (N,), optional
+        s >= 0 for a loss of the ratio z, which becomes ``(mu + s) / (y + s)``. Errors count as
+        relative above s and as absolute below it, and any y > -s is valid.
+    offset : float or array_like of shape (N,), optional
+        A known background: the prediction is ``mu = X @ theta + offset``.
+    lower, upper : float or array_like of shape (p,), default 0 and inf
+        Bounds on theta, with 0 <= lower <= upper. Equal bounds fix a coefficient.
+    total : float, optional
+        Keep ``theta.sum() == total``: 1 for proportions.
+    prior, prior_weight : float or array_like of shape (p,), optional
+        Add ``sum(prior_weight * (r - 1) * log(r))`` with ``r = theta / prior``. A prior of 0 holds
+        its coefficient at 0, and one of weight 0 is ignored.
+    l1 : float or array_like of shape (p,), default 0
+        Add ``sum(l1 * theta)``.
+    l2 : float, default 0
+        Add ``l2 / 2 * sum((l2_operator @ theta) ** 2)``.
+    l2_operator : array or sparse matrix with p columns, optional
+        By default the identity. :func:`semilog.difference_operator` gives one that smooths.
+    prediction_bounds : pair (a, b) of floats or arrays of shape (N,), optional
+        Keep a < mu < b, given a < y < b. Only for the semilog loss.
+    n_threads : int, optional
+        The most threads to use. By default what OpenMP allows: ``OMP_NUM_THREADS``, or every core.
+
+    Examples
+    --------
+    >>> import semilog
+    >>> problem = semilog.Problem([[1, 0], [0, 1], [1, 1], [2, 1]], [2, 3, 6, 5])
+    >>> theta = problem.solve().theta
+    >>> problem.predict(theta).round(3)
+    array([1.79 , 2.935, 4.725, 6.515])
+    """
+
+    _names: list[Any] | None = None  # of the columns of X
+    _labels: Any = None  # of its rows
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        loss: str | SmoothLoss = "semilog",
+        weights: ArrayLike | None = None,
+        invalid: Literal["raise", "omit"] = "raise",
+        noise_floor: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        lower: ArrayLike | None = _ZERO,
+        upper: ArrayLike | None = inf,
+        total: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+        prior_weight: ArrayLike | None = None,
+        l1: ArrayLike | None = _ZERO,
+        l2: ArrayLike | None = _ZERO,
+        l2_operator: Any = None,
+        prediction_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        given: dict[str, Any] = {}
+        if not (
+            weights is noise_floor is offset is total is prior is prior_weight is None
+            and l2_operator is prediction_bounds is None
+            and lower is l1 is l2 is _ZERO
+            and upper is inf
+        ):
+            every = {
+                "weights": weights, "noise_floor": noise_floor, "offset": offset,
+                "lower": lower, "upper": upper, "total": total, "prior": prior,
+                "prior_weight": prior_weight, "l1": l1, "l2": l2, "l2_operator": l2_operator,
+                "prediction_bounds": prediction_bounds,
+            }  # fmt: skip
+            given = {
+                name: value
+                for name, value in every.items()
+                if not (value is None or value is _ZERO or (name == "upper" and value is inf))
+            }
+        self._prepare(X, y, loss, invalid, n_threads, given)
+
+    def _prepare(
+        self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
+    ) -> None:
+        self._arguments = X, y, loss, invalid, n_threads, given
+        if type(loss) is str and loss in _COMPILED:
+            self._loss, row_loss = _COMPILED[loss]
+        else:
+            self._loss = as_loss(loss)
+            row_loss = RowLoss(self._loss)
+        if invalid != "raise" and invalid != "omit":
+            raise ValueError(f"invalid must be 'raise' or 'omit', got {invalid!r}.")
+        threads = max_threads() if n_threads is None else min(whole_number("n_threads", n_threads, least=1), 1024)
+
+        matrix = as_matrix("X", X, threads)
+        if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
+            y = real_array("y", y, keep_float32=True)
+        if not 0 < y.ndim < 3 or len(y) != matrix.n_rows:
+            raise _shape_error(matrix.n_rows, y.shape)
+        self._y, self._batched = y, y.ndim == 2
+        n_problems = y.shape[1] if self._batched else 1
+        self._options = check_options(given, self._loss, self._shape(matrix), threads) if given else {}
+        if not is_clean(matrix, self._loss.signed_matrix):
+            matrix = check_entries(
+                "X", matrix, threads, signed=self._loss.signed_matrix, ignored=self._ignored_rows(), columns=self._names
+            )
+        self._model = Model(matrix, y, row_loss, n_problems, threads, self._options)
+        self._workspaces: list[Objective] = []
+        if not self._batched or (invalid == "raise" and n_problems and not self._model.is_plainly_valid()):
+            self._screen(invalid == "raise")
+
+    def _shape(self, matrix: Any) -> Shape:
+        return Shape(matrix.n_rows, matrix.n_cols, self._y.shape[1] if self._batched else None)
+
+    def _ignored_rows(self) -> NDArray[np.bool_] | None:
+        """The rows that count in no problem, whatever X holds there."""
+        counted = by_problem(self._options.get("weights", np.ones(()))) > 0
+        if self._arguments[3] == "omit":
+            counted = counted & np.isfinite(by_problem(self._y))
+        return np.broadcast_to(~counted.any(axis=1), len(self._y))
+
+    def _screen(self, strict: bool) -> None:
+        objective = Objective(self._model, self._model.threads)
+        problem = evaluation.first_invalid(objective) if self._batched else 0
+        if problem is not None:
+            n_invalid, out_of_range = evaluation.load(objective, problem)
+            if n_invalid and strict:
+                kept = evaluation.row_weights(objective)
+                raise invalid_rows_error(self._y, problem, kept, self._loss, self._options, self._labels)
+            if out_of_range:
+                raise ValueError(OBSTACLES[OUT_OF_RANGE])
+        self._workspaces.append(objective)
+
+    def _workspace(self) -> Objective:
+        """Scratch memory for one thread, to be put back on `_workspaces` after use."""
+        try:
+            return self._workspaces.pop()
+        except IndexError:
+            return Objective(self._model, self._model.threads)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._arguments
+
+    def __setstate__(self, arguments: tuple[Any, ...]) -> None:
+        self._prepare(*arguments)
+
+    def __repr__(self) -> str:
+        batch = f", {self._model.n_problems} right-hand sides" if self._batched else ""
+        options = "".join(f", {name}" for name in self._arguments[-1])
+        return f"<Problem: {len(self._y)} x {self._model.n_cols}{batch}, loss={self._loss!r}{options}>"
+
+    def solve(
+        self,
+        *,
+        theta0: ArrayLike | None = None,
+        method: Literal["auto", "descent", "newton"] = "auto",
+        tol: float = _TOL,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Any], object] | None = None,
+        progress: bool = False,
+        _route: str | None = None,
+    ) -> Result:
+        """Minimise the loss.
+
+        Parameters
+        ----------
+        theta0 : float or array_like of shape (p,) or (p, k), optional
+            A warm start. It is moved inside the bounds, and dropped if it is far worse than the
+            default start.
+        method : {"auto", "descent", "newton"}
+            ``"auto"`` is scaled steepest descent while far from the minimum, then Newton's
+            method. The others run one phase alone.
+        tol : float, default 1e-8
+            How close the loss must come to its minimum, relative to its height above the loss's
+            floor. Rounding is allowed for besides.
+        max_iter : int, optional
+            The most iterations for each problem; by default 100,000.
+        max_time : float, optional
+            Seconds after which no further iteration starts, for the whole call.
+        callback : callable, optional
+            Called after each iteration with an object that has ``theta``, ``loss``,
+            ``optimality``, ``n_iter`` and ``problem``. It may raise ``StopIteration`` to stop that
+            problem. A batch with a callback runs on one thread.
+        progress : bool, default False
+            Show a progress bar.
+
+        Returns
+        -------
+        Result
+
+        Warns
+        -----
+        ConvergenceWarning
+            Once, if any problem is unfinished and was not stopped by the callback.
+        """
+        return self._solve(theta0, method, tol, max_iter, max_time, callback, progress, _route)
+
+    def _solve(
+        self, theta0: Any, method: Any, tol: Any, max_iter: Any, max_time: Any, callback: Any,
+        progress: Any, route: str | None,
+    ) -> Result:  # fmt: skip
+        start = None if theta0 is None else self._start(theta0)
+        if tol is _TOL and max_iter is max_time is callback is route is None and method == "auto" and not progress:
+            result = self._run(DEFAULTS, start, None)
+        else:
+            with progress_bar(progress, self._model.n_problems if self._batched else None) as bar:
+                controls = check_controls(
+                    method, tol, max_iter, max_time, callback, route, None if self._batched else bar
+                )
+                result = self._run(controls, start, bar)
+        if self._batched or result._status:
+            if not self._batched and result._obstacle == INFEASIBLE:
+                raise self._conflict(result.theta)
+            warn_if_unfinished(result, stacklevel=3)
+        return result
+
+    def _start(self, theta0: Any) -> NDArray[Any]:
+        model = self._model
+        shape = Shape(len(self._y), model.n_cols, model.n_problems if self._batched else None)
+        start = shape.field("theta0", theta0, model.n_cols)
+        # In a batch, NaN is what an earlier solve left for a problem without data.
+        bad = np.isinf(start) if start.ndim == 2 else ~np.isfinite(start)
+        refuse_entries("theta0", start, bad, "be finite")
+        return start
+
+    def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
+        if self._batched:
+            return batch_result(*driver.solve_batch(self._model, controls, start, count_problems(bar)), self._names)
+        objective = self._workspace()
+        objective.note = None
+        result = Result(driver.solve_one(objective, controls, start), self._names)
+        self._workspaces.append(objective)
+        return result
+
+    def _conflict(self, theta: Floats) -> ValueError:
+        objective = self._workspace()
+        evaluation.load(objective, 0)
+        kept = evaluation.row_weights(objective)
+        return conflict_error(self.predict(theta), self._y, kept, self._options, self._labels)
+
+    def _vector(self, name: str, value: Any) -> Floats:
+        array = real_array(name, value)
+        shape = (self._model.n_cols, self._model.n_problems)[: 1 + self._batched]
+        if array.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}.")
+        return array.reshape(shape[0], -1)
+
+    def _at(self, theta: Any, space: Space, ask: Callable[[Point], Any]) -> list[Any]:
+        """Ask something of each problem at its own theta."""
+        if space not in ("theta", "log"):
+            raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
+        points = self._vector("theta", theta).T
+        objective = self._workspace()
+        answers = [ask(Point(objective, k, point, space == "log")) for k, point in enumerate(points)]
+        self._workspaces.append(objective)
+        return answers
+
+    def _join(self, answers: Any) -> Any:
+        return np.stack(answers, axis=-1) if self._batched else answers[0]
+
+    def loss(self, theta: ArrayLike, space: Space = "theta") -> Any:
+        """Return the whole objective, which is infinite where a prediction leaves its domain.
+
+        This and the four methods after it suit :func:`scipy.optimize.minimize` as they are. They
+        do not check the bounds or the total. With ``space="log"`` their argument is log(theta),
+        in which the objective is not convex. For a batch, theta has shape (p, k) and the last
+        axis of each answer runs over the problems.
+        """
+        return self._join(self._at(theta, space, Point.loss))
+
+    def gradient(self, theta: ArrayLike, space: Space = "theta") -> Floats:
+        """Return the gradient. Derivatives are NaN where the loss is infinite."""
+        return self.loss_and_gradient(theta, space)[1]
+
+    def loss_and_gradient(self, theta: ArrayLike, space: Space = "theta") -> tuple[Any, Floats]:
+        """Return both from one pass over X."""
+        values, gradients = zip(*self._at(theta, space, Point.loss_and_gradient), strict=True)
+        return self._join(values), self._join(gradients)
+
+    def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
+        """Return the Hessian: a CSR array if X is sparse, except for a batch, and else dense."""
+        hessians = self._at(theta, space, Point.hessian)
+        if self._batched:
+            hessians = [H if isinstance(H, np.ndarray) else H.toarray() for H in hessians]
+        return self._join(hessians)
+
+    def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
+        """Return the Hessian times v, without forming the Hessian."""
+        vectors = self._vector("v", v)
+        return self._join(self._at(theta, space, lambda point: point.hessp(vectors[:, point.problem])))
+
+    def predict(self, theta: ArrayLike) -> Floats:
+        """Return ``X @ theta + offset``."""
+        return self._join(self._at(theta, "theta", Point.predict))
+
+    def row_losses(self, theta: ArrayLike) -> Floats:
+        """Return each row's weighted loss, which is 0 for a row that does not count.
+
+        They add up to :meth:`loss`, less any prior and penalties.
+        """
+        return self._join(self._at(theta, "theta", lambda point: point.rows()[0]))
+
+
+def _shape_error(n_rows: int, shape: tuple[int, ...]) -> ValueError:
+    remedy = " Each problem is a column of y, so pass y.T." if len(shape) == 2 and shape[1] == n_rows else ""
+    return ValueError(
+        f"y must have shape ({n_rows},) or ({n_rows}, k), as X has {n_rows} rows, but its shape "
+        f"is {shape}.{remedy}"
+    )

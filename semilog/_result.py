@@ -1,0 +1,194 @@
+"""What a solve returns."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from semilog._arrays import Floats, first_few
+
+
+class Status(IntEnum):
+    """Why a solve ended."""
+
+    CONVERGED = 0
+    MAX_ITER = 1
+    MAX_TIME = 2
+    STOPPED = 3
+    STALLED = 4
+    NO_DATA = 5
+
+
+class ConvergenceWarning(UserWarning):
+    """A solve ended before it converged, and the user had not stopped it."""
+
+
+NO_ROWS, INFEASIBLE, OUT_OF_RANGE = 1, 2, 3
+OBSTACLES = {
+    NO_ROWS: "No usable row is left: every row is invalid or has weight 0.",
+    INFEASIBLE: "No theta was found that keeps every prediction inside prediction_bounds.",
+    OUT_OF_RANGE: "y has values whose size is outside 1e-140 to 1e140. Change the units.",
+}
+_MESSAGES = {
+    Status.CONVERGED: "Converged: the loss is within tol of its minimum.",
+    Status.MAX_ITER: "Reached max_iter before converging. Raise it, or go on from theta0=result.theta.",
+    Status.MAX_TIME: "Reached max_time before converging. Raise it, or go on from theta0=result.theta.",
+    Status.STOPPED: "Stopped by the callback.",
+    Status.STALLED: "Stalled: no step lowers the loss, yet it could not be shown to be within tol "
+    "of its minimum. See gap for how close it is; a prior or an l2 penalty may help.",
+}
+_NOT_UNIQUE = "The data do not pin theta down: others fit equally well. A prior would choose among them."
+_UNIQUENESS = (False, True, None)  # by the core's codes 0, 1 and -1
+_STATUSES = tuple(Status)
+_RECORD = np.dtype([("phase", "i8"), ("loss", "f8"), ("optimality", "f8"), ("time", "f8")])
+_HISTORY = np.dtype([("phase", "U7"), *_RECORD.descr[1:]])
+
+
+class Result:
+    """The outcome of :func:`semilog.solve`.
+
+    For y of shape (N, k), `theta` has shape (p, k) and each scalar below is an array of shape (k,).
+
+    Attributes
+    ----------
+    theta : ndarray
+        The best feasible point found. A coefficient held by a bound equals it exactly. It is NaN
+        if the status is ``NO_DATA``.
+    loss : float
+        The whole objective at `theta`, priors and penalties included.
+    optimality : float
+        The largest component of the projected gradient, in units that do not depend on those of
+        X or y.
+    gap : float
+        A proved upper bound on `loss` minus its minimum; ``inf`` where none can be proved.
+    n_iter : int
+        Iterations taken.
+    n_omitted : int
+        Rows dropped under ``invalid="omit"``.
+    names : list or None
+        The column names of X, if it had any.
+    """
+
+    __slots__ = (
+        "_obstacle", "_records", "_status", "_unique",
+        "gap", "loss", "n_iter", "n_omitted", "names", "optimality", "theta",
+    )  # fmt: skip
+
+    theta: Floats
+    loss: Any
+    optimality: Any
+    gap: Any
+    n_iter: Any
+    n_omitted: Any
+
+    def __init__(self, fields: Sequence[Any], names: list[Any] | None = None) -> None:
+        (
+            self.theta, self.loss, self.optimality, self.gap, self.n_iter, self.n_omitted,
+            self._status, self._unique, self._obstacle, self._records,
+        ) = fields  # fmt: skip
+        self.names = names
+
+    @property
+    def status(self) -> Any:
+        """A :class:`Status`; for a batch, an integer array of their values."""
+        return self._status if self._records is None else _STATUSES[self._status]
+
+    @property
+    def converged(self) -> Any:
+        """Whether the loss is within `tol` of its minimum."""
+        return self._status == 0
+
+    @property
+    def unique(self) -> Any:
+        """Whether the data pin theta down; None where finding out would be costly.
+
+        It is False when different theta give the same predictions and penalties to within
+        rounding, even if the bounds happen to leave only one of them.
+        """
+        if self._records is None:
+            return np.array(_UNIQUENESS, object)[self._unique]
+        return _UNIQUENESS[self._unique]
+
+    @property
+    def message(self) -> Any:
+        """The status in words, with what to do next."""
+        if self._records is not None:
+            return _message(self._status, self._obstacle, self._unique)
+        codes = np.stack([self._status, self._obstacle, self._unique], axis=1)
+        kinds, which = np.unique(codes, axis=0, return_inverse=True)
+        return np.array([_message(*kind) for kind in kinds.tolist()], object)[which.ravel()]
+
+    @property
+    def history(self) -> NDArray[np.void] | None:
+        """A row for the start and for each iteration, or None for a batch.
+
+        Its fields are ``phase`` ("start", "descent" or "newton"), ``loss``, ``optimality`` and
+        ``time`` (seconds since the solve began).
+        """
+        if self._records is None:
+            return None
+        records = np.frombuffer(self._records, _RECORD)
+        history = records.astype(_HISTORY)
+        history["phase"] = np.array(["start", "descent", "newton"])[records["phase"]]
+        return history
+
+    def __repr__(self) -> str:
+        lines: dict[str, Any] = {}
+        if self._records is None:
+            lines["status"] = _tally(self._status)
+            if count := np.count_nonzero(self._unique == 0):
+                lines["message"] = f"In {count} of them: {_NOT_UNIQUE}"
+            fields = ["theta", "loss", "gap", "n_iter"]
+        else:
+            lines = {"status": self.status.name, "message": self.message, "unique": self.unique}
+            fields = ["theta", "loss", "gap", "optimality", "n_iter"]
+        if self.names is not None:
+            lines["names"] = np.array(self.names, object) if len(self.names) > 8 else self.names
+        lines |= {name: getattr(self, name) for name in fields}
+        if np.any(self.n_omitted):
+            lines["n_omitted"] = self.n_omitted
+        with np.printoptions(threshold=12, edgeitems=3, precision=6, linewidth=86):
+            shown = {
+                name: f"{value:.{10 if name == 'loss' else 2}g}" if isinstance(value, float) else str(value)
+                for name, value in lines.items()
+            }
+        indent = "\n" + " " * 12
+        return "\n".join(f"{name:>10}: {text.replace(chr(10), indent)}" for name, text in shown.items())
+
+
+def _message(status: int, obstacle: int, unique: int) -> str:
+    message = OBSTACLES[obstacle] if obstacle else _MESSAGES[_STATUSES[status]]
+    return f"{message} {_NOT_UNIQUE}" if unique == 0 else message
+
+
+def _tally(statuses: NDArray[np.integer]) -> str:
+    counts = Counter(statuses.tolist())
+    return ", ".join(f"{counts[status]} {status.name}" for status in Status if counts[status])
+
+
+def batch_result(theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None) -> Result:
+    return Result([theta, *(outcomes[name] for name in outcomes.dtype.names or ()), None], names)
+
+
+def warn_if_unfinished(results: Result | Sequence[Result], stacklevel: int) -> None:
+    """Emit one warning for all the problems that neither converged nor were stopped."""
+    if isinstance(results, Result):
+        statuses = np.atleast_1d(results._status)
+    else:
+        statuses = np.concatenate([np.zeros(0, int), *(np.ravel(each._status) for each in results)])
+    unfinished = np.flatnonzero((statuses != Status.CONVERGED) & (statuses != Status.STOPPED))
+    if not unfinished.size:
+        return
+    if isinstance(results, Result) and results._records is not None:
+        message = results.message
+    else:
+        message = (
+            f"{unfinished.size} of {statuses.size} problems did not converge "
+            f"({_tally(statuses[unfinished])}): numbers {first_few(unfinished)}. "
+            "See each one's status and message."
+        )
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

@@ -1,0 +1,155 @@
+# A dense block is `count` lines of `length` values, `stride` apart. Its lines are rows in C order
+# and columns in Fortran order, so the two orders swap `dots` and `combine`.
+
+cdef inline vec mapped(vec x, Entries entries) noexcept nogil:
+    if entries == PLAIN:
+        return x
+    elif entries == SQUARES:
+        return x * x
+    elif entries == MAGNITUDES:
+        return vabs(x)
+    return where(positive(vabs(x)), splat(1), splat(0))
+
+
+cdef inline void four_dots(
+    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
+    const double* v, double* out,
+) noexcept nogil:
+    cdef const double* line[4]
+    cdef vec total[4]
+    cdef vec factor
+    cdef Py_ssize_t i = 0
+    cdef int k
+    for k in range(4):
+        line[k], total[k] = block + min(k, count - 1) * stride, splat(0)
+    while i + LANES <= length:
+        factor = load(v + i)
+        for k in range(4):
+            total[k] += mapped(load(line[k] + i), entries) * factor
+        i += LANES
+    if i < length:
+        factor = load_first(v + i, length - i)
+        for k in range(4):
+            total[k] += mapped(load_first(line[k] + i, length - i), entries) * factor
+    for k in range(4):
+        if k < count:
+            out[k] += lane_sum(total[k])
+
+
+cdef void dots(
+    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
+    const double* v, double* out,
+) noexcept nogil:
+    """out[k] += line k . v"""
+    cdef Py_ssize_t k
+    for k in range(0, count, 4):
+        if entries == PLAIN:  # a constant here takes the choice out of the inner loop
+            four_dots(block + k * stride, stride, count - k, length, PLAIN, v, out + k)
+        else:
+            four_dots(block + k * stride, stride, count - k, length, entries, v, out + k)
+
+
+cdef inline void combine_strip(
+    const double* block, Py_ssize_t stride, Py_ssize_t count, int vectors, Py_ssize_t remaining,
+    Entries entries, const double* factors, double* out,
+) noexcept nogil:
+    cdef vec total[8]
+    cdef Py_ssize_t k
+    cdef int v
+    for v in range(vectors):
+        total[v] = take(out + v * LANES, remaining)
+    for k in range(count):
+        for v in range(vectors):
+            total[v] += factors[k] * mapped(take(block + v * LANES, remaining), entries)
+        block += stride
+    for v in range(vectors):
+        put(out + v * LANES, total[v], remaining)
+
+
+cdef void combine(
+    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
+    const double* factors, double* out,
+) noexcept nogil:
+    """out += the sum of factors[k] * line k"""
+    cdef Py_ssize_t i, k, lines
+    for k in range(0, count, 16):  # more lines at once would defeat the prefetcher
+        i, lines = 0, min(16, count - k)
+        while entries == PLAIN and i + 8 * LANES <= length:
+            combine_strip(block + i, stride, lines, 8, LANES, PLAIN, factors + k, out + i)
+            i += 8 * LANES
+        while i + 4 * LANES <= length:
+            combine_strip(block + i, stride, lines, 4, LANES, entries, factors + k, out + i)
+            i += 4 * LANES
+        while i < length:
+            combine_strip(block + i, stride, lines, 1, length - i, entries, factors + k, out + i)
+            i += LANES
+        block += 16 * stride
+
+
+cdef inline void gram_step(
+    const double** left, const double** right, const double* weight, Py_ssize_t i,
+    Py_ssize_t remaining, bint diagonal, vec* total,
+) noexcept nogil:
+    cdef vec scaled, w = take(weight + i, remaining)
+    cdef int a, b
+    for a in range(4):
+        scaled = w * take(left[a] + i, remaining)
+        for b in range(4):
+            if b >= a or not diagonal:
+                total[4 * a + b] += scaled * take(right[b] + i, remaining)
+
+
+cdef inline void gram_tile(
+    const double* block, Py_ssize_t stride, Py_ssize_t length, const double* weight, Band* out,
+    Py_ssize_t column, Py_ssize_t row, bint diagonal,
+) noexcept nogil:
+    cdef const double* left[4]
+    cdef const double* right[4]
+    cdef vec total[16]
+    cdef Py_ssize_t i = 0, n = out.n
+    cdef double* corner = out.data + column * out.stride + row
+    cdef int a, b
+    for a in range(4):
+        left[a] = block + min(column + a, n - 1) * stride
+        right[a] = left[a] if diagonal else block + min(row + a, n - 1) * stride
+    for a in range(16):
+        total[a] = splat(0)
+    while i + LANES <= length:
+        gram_step(left, right, weight, i, LANES, diagonal, total)
+        i += LANES
+    if i < length:
+        gram_step(left, right, weight, i, length - i, diagonal, total)
+    for a in range(4):
+        for b in range(4):
+            if (b >= a or not diagonal) and row + b < n:
+                corner[a * out.stride + b] += lane_sum(total[4 * a + b])
+
+
+cdef void gram(
+    const double* block, Py_ssize_t stride, Py_ssize_t length, const double* weight, Band* out,
+    Py_ssize_t first, Py_ssize_t last,
+) noexcept nogil:
+    """out(i, j) += the sum of line i * line j * weight, for so few lines that BLAS is slower.
+
+    It does columns first .. last, which are multiples of 4 or the end.
+    """
+    cdef Py_ssize_t row, column
+    for column in range(first, last, 4):
+        gram_tile(block, stride, length, weight, out, column, column, True)
+        for row in range(column + 4, out.n, 4):
+            gram_tile(block, stride, length, weight, out, column, row, False)
+
+
+cdef void scale_lines(
+    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length,
+    const double* factors, bint per_line, double* out,
+) noexcept nogil:
+    """Pack the lines into `out`, times a factor for each line or for each position in a line."""
+    cdef Py_ssize_t i, k
+    cdef vec factor
+    for k in range(count):
+        i = 0
+        while i < length:
+            factor = splat(factors[k]) if per_line else take(factors + i, length - i)
+            put(out + k * length + i, factor * take(block + k * stride + i, length - i), length - i)
+            i += LANES

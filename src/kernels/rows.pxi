@@ -1,0 +1,101 @@
+# The losses over arrays. A row of weight 0 is given harmless values first, whatever it holds.
+
+cdef void loss_values(
+    LossKind kind, double parameter, const double* truth, const double* action, double* out,
+    Py_ssize_t n,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    cdef Point point
+    while i < n:
+        point = loss_point(kind, parameter, take(truth + i, n - i), take(action + i, n - i), True)
+        put(out + i, point.value, n - i)
+        i += LANES
+
+
+cdef inline vec row_weights(const Rows* rows, Py_ssize_t row, Py_ssize_t remaining) noexcept nogil:
+    if rows.weight:
+        return take(rows.weight + row, remaining)
+    return splat(1) if remaining >= LANES else where(first_lanes(remaining), splat(1), splat(0))
+
+
+cdef inline vec row_field(
+    const double* field, Py_ssize_t row, Py_ssize_t remaining, mask counted, double harmless
+) noexcept nogil:
+    return where(counted, take(field + row, remaining), splat(harmless))
+
+
+cdef void row_loss(
+    const Rows* shared, Py_ssize_t start, Py_ssize_t n, const double* mu, const double* previous,
+    const RowOutputs* outputs, Change* change,
+) noexcept nogil:
+    """Add the loss of rows start .. start + n at `mu` to `change`, with the move from `previous`."""
+    cdef Rows rows = shared[0]  # local copies, which no store can alias
+    cdef RowOutputs out = outputs[0]
+    cdef Py_ssize_t i = 0, left
+    cdef vec w, t, m, move, total = splat(0), rise = splat(0), fall = splat(0)
+    cdef mask counted
+    cdef Point point
+    while i < n:
+        left = n - i
+        w = row_weights(&rows, start + i, left)
+        counted = positive(w)
+        t = row_field(rows.target, start + i, left, counted, 1)
+        m = row_field(mu, i, left, counted, 1)
+        if rows.low:
+            point = box(
+                t, m, row_field(rows.low, start + i, left, counted, -INFINITY),
+                row_field(rows.high, start + i, left, counted, INFINITY), rows.knee,
+            )
+        else:
+            point = loss_point(rows.kind, rows.parameter, t, m, False)
+        total += w * point.value
+        if previous:
+            move = (m - row_field(previous, i, left, counted, 1)) * point.stiffness
+            rise, fall = vmax(rise, move), vmax(fall, -move)
+        if out.slope:
+            put(out.slope + i, w * point.slope, left)
+        if out.curvature:
+            put(out.curvature + i, w * point.curvature, left)
+        if out.value:
+            put(out.value + i, w * point.value, left)
+        if out.stiffness:
+            put(out.stiffness + i, where(counted, point.stiffness, splat(0)), left)
+        i += LANES
+    change.value += lane_sum(total)
+    change.rise = max(change.rise, lane_max(rise))
+    change.fall = max(change.fall, lane_max(fall))
+
+
+cdef void row_scale(
+    const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* pull, Totals* totals
+) noexcept nogil:
+    """Write the weighted pull of rows start .. start + n, and add their sums to `totals`."""
+    cdef Py_ssize_t i = 0, left
+    cdef vec w, t, base = splat(0), weight = base, unit = base, intercept = base, mass = base
+    cdef mask counted
+    cdef Scale scale
+    while i < n:
+        left = n - i
+        w = row_weights(rows, start + i, left)
+        counted = positive(w)
+        t = row_field(rows.target, start + i, left, counted, 1)
+        if rows.base:
+            base = row_field(rows.base, start + i, left, counted, 0)
+        if rows.low:
+            scale = box_scale(
+                t, row_field(rows.low, start + i, left, counted, -INFINITY),
+                row_field(rows.high, start + i, left, counted, INFINITY),
+            )
+        else:
+            scale = loss_scale(rows.kind, rows.parameter, t, rows.size)
+        put(pull + i, w * scale.pull, left)
+        weight += w
+        unit += w * scale.unit
+        intercept += w * (scale.intercept - scale.pull * base)
+        # Even where the background explains everything, a start needs some size.
+        mass += w * scale.pull * vmax(t - base, 0.01 * vabs(t))
+        i += LANES
+    totals.weight += lane_sum(weight)
+    totals.unit += lane_sum(unit)
+    totals.intercept += lane_sum(intercept)
+    totals.mass += lane_sum(mass)

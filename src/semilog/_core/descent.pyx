@@ -1,0 +1,54 @@
+"""Steepest descent, scaled so that each coefficient moves in proportion to its own size.
+
+With u = gradient / scale, a unit step multiplies theta by 1 / (1 + u / 2) if u > 0 and by
+1 - u / 2 if not. For the semilog loss that is, to first order, the monotone majorisation step, and
+it lifts a prediction near 0 to about its place at once, where Newton's method would only double it.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, sqrt
+
+from semilog._core.iterate cimport Iterate
+from semilog._core.memory cimport clip, copy
+from semilog._core.method cimport DESCENT, UNKNOWN
+from semilog._core.region cimport Region, project
+
+
+@cython.final
+@cython.no_gc
+cdef class Descent(Method):
+    cdef int begin(self, Iterate* at, double tol) except -1 nogil:
+        if not self.floor:
+            self.target, self.metric = self.arena.doubles(self.p), self.arena.doubles(self.p)
+            self.weights, self.floor = self.arena.doubles(self.p), self.arena.doubles(self.p)
+        self.phase, self.reach, self.excess, self.unique = DESCENT, 1, INFINITY, UNKNOWN
+        return True
+
+    cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t j
+        cdef double slope, size
+        for j in range(self.p):
+            slope, size = at.gradient[j] + at.shift, at.theta[j]
+            if size <= 0 or (slope < 0 and slope > -self.objective.scale[j]):
+                size = max(size, 1e-3 * self.objective.typical[j])  # or it could never leave 0
+            self.metric[j] = size / (
+                2 * (self.objective.scale[j] + fabs(at.shift)) + max(slope, 0.0)
+            )
+            self.target[j] = at.theta[j] - self.reach * self.metric[j] * slope
+            self.floor[j] = region.lower[j] + 0.2 * (at.theta[j] - region.lower[j])
+        copy(self.weights, self.metric, self.p)
+        project(region, self.floor, self.weights, self.target)
+        self.polished = at.optimality <= sqrt(tol)
+        return True
+
+    cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
+        """Take the next length from the curvature along this step (Barzilai and Borwein)."""
+        cdef double step, turn, along = 0, across = 0
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            step, turn = new.theta[j] - old.theta[j], new.gradient[j] - old.gradient[j]
+            along += step * turn
+            across += step * step / self.metric[j]
+        self.reach = clip(across / along, 1e-12, 4 * max(self.reach * length, 0.5)) if along > 0 else 1
+        return 0

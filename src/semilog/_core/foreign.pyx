@@ -1,0 +1,158 @@
+"""Matrices and terms whose arithmetic is done by Python objects: operators and Dask arrays."""
+
+cimport cython
+cimport numpy as cnp
+
+from semilog._core.abi cimport PLAIN, SQUARES, Band, Change, Entries
+from semilog._core.matrix cimport Matrix
+from semilog._core.model cimport Model
+from semilog._core.term cimport Survey
+from semilog._core.threads cimport Watch
+
+cnp.import_array()
+
+
+cdef object view(const double* values, cnp.npy_intp n):
+    return cnp.PyArray_SimpleNewFromData(1, &n, cnp.NPY_DOUBLE, <void*>values)
+
+
+cdef object owned(const double* values, Py_ssize_t n):
+    """A copy, since Python code may keep or change what it is given."""
+    return view(values, n).copy() if values else None
+
+
+cdef int add(double* out, Py_ssize_t n, object values) except -1:
+    target = view(out, n)
+    target += values
+    return 0
+
+
+@cython.final
+cdef class OperatorMatrix(Matrix):
+    """`products` is a `semilog._operator.Products`. The whole matrix is one block of rows."""
+
+    def __init__(self, products):
+        self.products = products
+        self.n_rows, self.n_cols = products.shape
+        self.block, self.reach, self.finite = self.n_rows, self.n_cols - 1, True
+        self.has_negatives, self.has_empty_rows = products.has_negatives, products.has_empty_rows
+        # Its true cost is unknown, and timing it would make the choice of method vary by run.
+        self.pass_cost = 2e4 + 30.0 * (self.n_rows + self.n_cols)
+        self.gram_cost = self.n_cols * self.pass_cost
+        self.gram_scratch, self.dense = 0, True
+
+    cdef Matrix for_one_thread(self):
+        return OperatorMatrix(self.products)
+
+    cdef void forward(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        with gil:
+            try:
+                if self.error is None:
+                    add(out, self.n_rows, self.products.forward(owned(v, self.n_cols)))
+            except BaseException as error:
+                self.error = error
+
+    cdef void backward(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
+    ) noexcept nogil:
+        with gil:
+            try:
+                product = (
+                    self.products.backward if entries == PLAIN
+                    else self.products.squares if entries == SQUARES
+                    else self.products.magnitudes
+                )
+                if self.error is None:
+                    add(out, self.n_cols, product(owned(factors, self.n_rows)))
+            except BaseException as error:
+                self.error = error
+
+    cdef void gram(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
+        Py_ssize_t last, double* scratch,
+    ) noexcept nogil:
+        cdef Py_ssize_t j
+        with gil:
+            try:
+                weights = owned(weight, self.n_rows)
+                for j in range(first, last if self.error is None else first):
+                    column = self.products.gram_column(weights, j)
+                    add(out.data + j * (out.stride + 1), out.n - j, column[j:])
+            except BaseException as error:
+                self.error = error
+
+    cdef int check(self) except -1 nogil:
+        if self.error is not None:
+            with gil:
+                error, self.error = self.error, None
+                raise error
+        return 0
+
+
+@cython.final
+cdef class RemoteTerm(Term):
+    """Passes each method of `Term` on to the object that `model.remote.session()` returns."""
+
+    def __init__(self, Model model not None):
+        shared = model.remote
+        self.remote, self.p = shared.session(), model.n_cols
+        self.n_rows, self.reach, self.has_negatives = shared.n_rows, self.p - 1, shared.has_negatives
+        self.pass_cost, self.gram_cost = shared.pass_cost, shared.gram_cost
+
+    cdef int load(self, Py_ssize_t problem, const double* upper) except -1 nogil:
+        with gil:
+            self.n_omitted, self.empty, self.out_of_range, self.stages, self.tame = (
+                self.remote.load(problem, owned(upper, self.p))
+            )
+        return 0
+
+    cdef int relax(self, int stage) except -1 nogil:
+        with gil:
+            self.remote.relax(stage)
+        return 0
+
+    cdef int survey(self, Survey* survey) except -1 nogil:
+        with gil:
+            scale, share, unit, intercept, floor = self.remote.survey()
+            add(survey.scale, self.p, scale)
+            add(survey.share, self.p, share)
+            survey.unit += unit
+            survey.intercept += intercept
+            survey.floor += floor
+        return 0
+
+    cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil:
+        with gil:
+            value, slope, rise, fall = self.remote.evaluate(owned(theta, self.p))
+            if gradient:
+                add(gradient, self.p, slope)
+            change.value += value
+            change.rise, change.fall = max(change.rise, rise), max(change.fall, fall)
+        return 0
+
+    cdef int accept(self) except -1 nogil:
+        with gil:
+            self.remote.accept()
+        return 0
+
+    cdef double steepest_fall(self) except -1 nogil:
+        with gil:
+            return self.remote.steepest_fall()
+
+    cdef int mark_falling(self, double* out) except -1 nogil:
+        with gil:
+            return add(out, self.p, self.remote.falling_columns())
+
+    cdef int add_diagonal(self, double* out) except -1 nogil:
+        with gil:
+            return add(out, self.p, self.remote.diagonal())
+
+    cdef int add_product(self, const double* v, double* out) except -1 nogil:
+        with gil:
+            return add(out, self.p, self.remote.product(owned(v, self.p)))
+
+    cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil:
+        with gil:
+            return add(out.data, self.p * self.p, self.remote.hessian().ravel())

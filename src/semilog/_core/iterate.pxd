@@ -1,0 +1,26 @@
+from semilog._core.abi cimport Change
+from semilog._core.objective cimport Objective
+
+
+cdef struct Iterate:
+    double* theta
+    double* gradient
+    double value
+    Change change  # from the iterate before
+    # Set by `assess`.
+    double shift  # the total's multiplier: gradient + shift is 0 off the bounds at the minimum
+    double optimality
+    double gap
+    double slack  # what `gap` would be if the size of the minimiser were known to be ordinary
+
+
+cdef int evaluate(Objective objective, Iterate* at) except -1 nogil
+cdef void assess(Objective objective, Iterate* at) noexcept nogil
+cdef void tighten(
+    Objective objective, Iterate* at, const double* curvature, const double* stiffness
+) noexcept nogil
+
+
+cdef inline double allowance(Objective objective, const Iterate* at, double tol) noexcept nogil:
+    """How far above the minimum a converged loss may be."""
+    return tol * max(at.value - objective.floor, 0.0) + 1e-14 * objective.unit

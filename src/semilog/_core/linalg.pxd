@@ -1,0 +1,16 @@
+from semilog._core.abi cimport Band, Lapack
+from semilog._core.threads cimport Watch
+
+cdef const Lapack* lapack
+
+cdef int hold_lapack() except -1 with gil
+cdef void release_lapack() noexcept with gil
+cdef Band band_shape(Py_ssize_t n, Py_ssize_t reach) noexcept nogil
+cdef double cholesky_cost(Py_ssize_t n, Py_ssize_t reach) noexcept nogil
+cdef int cholesky(Band* A, int threads, Watch* watch) except -1 nogil
+cdef void solve(const Band* L, double* x) noexcept nogil
+cdef void mirror(Band* A) noexcept nogil
+
+
+cdef inline Py_ssize_t band_size(const Band* A) noexcept nogil:
+    return (A.n - 1) * A.stride + A.n if A.n else 0

@@ -1,0 +1,49 @@
+from semilog._core.abi cimport Band, Csr, Entries
+from semilog._core.memory cimport Arena
+
+
+cdef class Matrix:
+    cdef readonly Py_ssize_t n_rows, n_cols
+    cdef readonly Py_ssize_t reach  # the half bandwidth of X'X
+    cdef readonly bint finite, has_negatives, has_empty_rows
+    cdef readonly double largest  # magnitude of an entry
+    cdef readonly double pass_cost, gram_cost  # nanoseconds for X'(X v) and for X' D X
+    cdef Py_ssize_t block  # rows that stay in cache between the two products
+    cdef Py_ssize_t gram_scratch  # doubles that `gram` needs; it needs LAPACK if any
+    cdef bint dense, threadable
+
+    cdef Py_ssize_t split(self, int part, int parts) noexcept nogil
+    cdef void forward(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil
+    cdef void backward(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
+    ) noexcept nogil
+    cdef void gram(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
+        Py_ssize_t last, double* scratch,
+    ) noexcept nogil
+    cdef Matrix for_one_thread(self)
+    cdef int check(self) except -1 nogil
+
+
+cdef class DenseMatrix(Matrix):
+    cdef readonly object array
+    cdef Arena arena
+    cdef const double* data
+    cdef Py_ssize_t stride
+    cdef bint by_column
+
+    cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil
+
+
+cdef class CsrMatrix(Matrix):
+    cdef readonly object data, indices, indptr
+    cdef readonly bint in_range, canonical
+    cdef Csr csr
+    cdef Py_ssize_t singletons
+    cdef double pairs
+
+
+cdef inline Py_ssize_t index_at(const void* indices, bint wide, Py_ssize_t k) noexcept nogil:
+    return (<const long long*>indices)[k] if wide else (<const int*>indices)[k]

@@ -1,0 +1,97 @@
+"""A checked problem, or batch of problems, as compiled code reads it. It never changes."""
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MIN
+
+from semilog._core.abi cimport LARGEST, Range
+from semilog._core.dispatch cimport kernels
+from semilog._core.matrix cimport Matrix
+
+cnp.import_array()
+
+
+cdef Field field_of(object array) except *:
+    """`array` is None, or aligned float32 or float64 with up to two dimensions."""
+    cdef Field field = Field(NULL, 0, 0, False)
+    if array is None:
+        return field
+    cdef cnp.ndarray values = <cnp.ndarray?>array
+    cdef int ndim = cnp.PyArray_NDIM(values)
+    field.data = <const char*>cnp.PyArray_DATA(values)
+    field.single = cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT
+    if ndim > 0:
+        field.step = cnp.PyArray_STRIDE(values, 0)
+    if ndim > 1:
+        field.problem_step = cnp.PyArray_STRIDE(values, 1)
+    return field
+
+
+cdef const double* read(
+    const Field* field, Py_ssize_t problem, Py_ssize_t n, double* buffer
+) noexcept nogil:
+    """One problem's values: in place where they are contiguous float64, and else in `buffer`."""
+    if not field.data:
+        return NULL
+    cdef const char* first = field.data + problem * field.problem_step
+    cdef Py_ssize_t i, step = field.step
+    if field.single:
+        for i in range(n):
+            buffer[i] = (<const float*>(first + i * step))[0]
+    elif step == sizeof(double):
+        return <const double*>first
+    else:
+        for i in range(n):
+            buffer[i] = (<const double*>(first + i * step))[0]
+    return buffer
+
+
+@cython.final
+cdef class RowLoss:
+    """The constants of a `semilog.losses.SmoothLoss`."""
+
+    def __init__(self, loss):
+        self.kind, self.parameter = loss.kind, loss.parameter
+        self.floor, self.best_ratio = loss.floor, loss.best_ratio
+        domain = loss.truth_domain
+        self.least_truth = domain.low if domain.low_closed or domain.low else DBL_MIN * 2.0 ** -52
+        self.least_in_range = 1 / LARGEST if domain.low == 0 else -LARGEST
+        self.barrier = loss.action_domain.low == 0
+
+
+@cython.final
+cdef class Model:
+    """`data` is a Matrix, or an object that evaluates the data term elsewhere (see `remote`)."""
+
+    def __init__(self, data, y, RowLoss loss not None, Py_ssize_t n_problems, int threads, options):
+        self.loss, self.n_problems, self.threads = loss, n_problems, threads
+        if isinstance(data, Matrix):
+            self.matrix, self.n_cols = data, (<Matrix>data).n_cols
+        else:
+            self.remote, self.n_cols = data, data.n_cols
+        self.y_array, self.options, self.y = y, options, field_of(y)
+        if options:
+            get = options.get
+            self.weights, self.offset = field_of(get("weights")), field_of(get("offset"))
+            self.noise_floor = field_of(get("noise_floor"))
+            self.low, self.high = field_of(get("low")), field_of(get("high"))
+            self.lower, self.upper = field_of(get("lower")), field_of(get("upper"))
+            self.total, self.l1, self.l2 = field_of(get("total")), field_of(get("l1")), field_of(get("l2"))
+            self.prior, self.prior_weight = field_of(get("prior")), field_of(get("prior_weight"))
+            self.identity, self.penalty = get("identity"), get("penalty")
+
+    def is_plainly_valid(self):
+        """Whether one quick scan shows that no problem has an invalid row."""
+        cdef cnp.ndarray y = self.y_array
+        cdef Range values
+        cdef Py_ssize_t size = cnp.PyArray_SIZE(y)
+        if self.matrix is None or self.matrix.has_empty_rows or self.low.data or self.upper.data or self.prior.data:
+            return False
+        if self.total.data and self.lower.data or self.weights.data or self.noise_floor.data:
+            return False
+        if self.y.single or not cnp.PyArray_ISONESEGMENT(y):
+            values = Range(y.min(), y.max(), False)
+        else:
+            with nogil:
+                values = kernels.span(<const double*>self.y.data, size)
+        return not values.has_nan and self.loss.least_truth <= values.low and values.high < LARGEST

@@ -1,0 +1,15 @@
+from semilog._core.iterate cimport Iterate
+from semilog._core.method cimport Method
+from semilog._core.quadratic cimport Quadratic
+
+
+cdef class Newton(Method):
+    cdef Quadratic model
+    cdef bint primed, stale, costly
+    cdef int n_steps
+    cdef double trust, drift, decrease, contraction
+
+    cdef int prepare(self) except -1 nogil
+    cdef int first_hessian(self) except -1 nogil
+    cdef int fit_linearised(self, Iterate* at) except -1 nogil
+    cdef bint is_settled(self, const Iterate* at, double tol) noexcept nogil

@@ -1,0 +1,118 @@
+"""Newton's method with a dense Hessian, each step the exact minimum of the bounded model."""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, sqrt
+
+from semilog._core.abi cimport Change
+from semilog._core.iterate cimport Iterate
+from semilog._core.linalg cimport cholesky_cost
+from semilog._core.memory cimport fill
+from semilog._core.method cimport NOT_UNIQUE, UNIQUE
+from semilog._core.quadratic cimport FREE, Quadratic
+
+
+@cython.final
+@cython.no_gc
+cdef class Newton(Method):
+    def __cinit__(self):
+        self.model, self.lands_on_bounds = Quadratic(self.objective), True
+        cdef double cost = self.objective.gram_cost + cholesky_cost(self.p, self.p)
+        self.costly = cost > max(1.5 * self.objective.pass_cost, 2e4)
+
+    cdef int prepare(self) except -1 nogil:
+        if not self.target:
+            self.model.allocate(self.arena)
+            self.target = self.model.x
+        return 0
+
+    cdef int first_hessian(self) except -1 nogil:
+        """Learn from the whole Hessian whether theta is unique, and how to solve the model."""
+        cdef double least = 0
+        self.model.face.refresh()
+        self.trust, self.drift, self.stale, self.unique = 1, 0, False, NOT_UNIQUE
+        if not self.model.face.implicit:
+            self.model.free_all()
+            if self.model.face.refactor():
+                least = self.model.face.least_eigenvalue()
+            if least > 1e-13:
+                self.unique = UNIQUE
+        self.model.bold = least > (1e-10 if self.p < 200 else 1e-13)
+        return 0
+
+    cdef int fit_linearised(self, Iterate* at) except -1 nogil:
+        """Set theta to the minimum of the model about a perfect fit, a weighted least squares."""
+        cdef Change unused
+        self.prepare()
+        self.objective.evaluate(NULL, at.gradient, &unused)
+        self.objective.accept()
+        self.first_hessian()
+        if not self.model.bold:
+            self.model.start_at_vertex()
+        fill(at.theta, 0, self.p)
+        self.primed = self.model.solve(at.theta, at.gradient)
+        if self.primed:
+            self.place(at, 1, at.theta)
+        return self.primed
+
+    cdef int begin(self, Iterate* at, double tol) except -1 nogil:
+        self.prepare()
+        self.n_steps, self.decrease, self.contraction = 0, INFINITY, 0
+        if self.primed:
+            self.learn(at, at, 1)
+        else:
+            self.first_hessian()
+            if self.model.bold or self.objective.warm:
+                self.model.start_at(at.theta)
+            else:
+                self.model.start_at_vertex()
+        self.primed = False
+        return True
+
+    cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
+        cdef Py_ssize_t j
+        cdef double decrease = 0
+        if self.stale:
+            self.model.face.refresh()
+            self.trust, self.drift, self.stale = 1, 0, False
+        self.n_steps += 1
+        if self.n_steps > 200 or not self.model.solve(at.theta, at.gradient):
+            return False
+        for j in range(self.p):
+            decrease -= (self.target[j] - at.theta[j]) * (
+                0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift
+            )
+        if decrease != decrease:
+            return False
+        # The loss can fall further than its model does, and faster if curvature has faded.
+        self.excess = 4 * fabs(decrease) / self.trust
+        self.contraction = sqrt(fabs(decrease) / self.decrease)
+        self.polished = self.is_settled(at, tol) or (
+            self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)
+        )
+        self.decrease = fabs(decrease)
+        return True
+
+    cdef bint is_settled(self, const Iterate* at, double tol) noexcept nogil:
+        """Whether the step would change theta by less than tol, and not which bounds hold."""
+        cdef Py_ssize_t j
+        cdef double step, largest = 0, size = 0
+        for j in range(self.p):
+            step = fabs(self.target[j] - at.theta[j])
+            if step and self.model.side[j] != FREE:
+                return False
+            largest = max(largest, step * self.objective.scale[j])
+            size += at.theta[j] * self.objective.scale[j]
+        return (
+            at.optimality <= max(tol, 1e-15) and largest * self.p <= tol * size
+            or at.optimality <= 1e-15
+        )
+
+    cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
+        """Keep the Hessian while it is all but exact, or costly and still doing well."""
+        self.trust *= (1 - min(new.change.rise, 1.0)) ** 2
+        self.drift += max(new.change.rise, new.change.fall)
+        # An implicit Hessian is always that of the last evaluation, so it cannot be kept.
+        self.stale = self.model.face.implicit or self.drift > 1e-3 and (
+            not self.costly or length < 1 or self.contraction > 0.1 or self.trust < 0.01
+        )
+        return 0

@@ -1,0 +1,223 @@
+"""The exact minimum of a quadratic model over the feasible region.
+
+`exchange` (block principal pivoting) swaps every wrongly placed coefficient at once, and needs only
+a few factorisations when H is well conditioned. `walk` (a primal active-set method, as in Lawson
+and Hanson's NNLS) moves one at a time, updates the factor, and copes with a singular H. Each solve
+starts from the face on which the last one ended.
+"""
+
+cimport cython
+from libc.math cimport fabs
+
+from semilog._core.face cimport Face
+from semilog._core.linalg cimport cholesky_cost
+from semilog._core.memory cimport Arena, clip, copy
+from semilog._core.objective cimport Objective
+from semilog._core.region cimport Region, excess_total
+from semilog._core.threads cimport now, poll
+
+
+@cython.final
+@cython.no_gc
+cdef class Quadratic:
+    def __cinit__(self, Objective objective not None):
+        cdef double p = objective.p
+        self.objective, self.p, self.face = objective, objective.p, Face(objective)
+        self.most_steps = 100 + 10 * self.face.capacity
+        if not self.face.implicit:  # past the cost of the interior method, let that take over
+            self.most_steps = min(self.most_steps, max(
+                1000.0, 20 * (objective.gram_cost + cholesky_cost(self.p, self.p)) / (0.3 * p * p)
+            ))
+
+    cdef int allocate(self, Arena arena) except -1 nogil:
+        self.face.allocate(arena)
+        self.x, self.gradient = arena.doubles(self.p), arena.doubles(self.p)
+        self.move, self.step = arena.doubles(self.p), arena.doubles(self.p)
+        self.side = <signed char*>arena.take(self.p)
+        self.barred = <bint*>arena.take(self.p * sizeof(bint))
+        return 0
+
+    cdef void free_all(self) noexcept nogil:
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t j, n = 0
+        for j in range(self.p):
+            self.x[j], self.side[j] = region.lower[j], AT_LOWER
+            if not self.objective.is_idle(j):
+                self.side[j], self.face.members[n] = FREE, j
+                n += 1
+        self.face.factor.n, self.face.factored, self.shift = n, False, 0
+
+    cdef void start_at(self, const double* theta) noexcept nogil:
+        """Take the face that theta is on, if the factor has room for it."""
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t j, n = 0
+        for j in range(self.p):
+            self.x[j] = theta[j]
+            if theta[j] <= region.lower[j]:
+                self.side[j] = AT_LOWER
+            elif theta[j] >= region.upper[j]:
+                self.side[j] = AT_UPPER
+            elif self.face.implicit and n + 2 == self.face.capacity:
+                self.start_at_vertex()
+                return
+            else:
+                self.side[j], self.face.members[n] = FREE, j
+                n += 1
+        self.face.factored &= n == self.face.factor.n == self.p
+        self.face.factor.n, self.shift = n, 0
+        if n == 0 and region.has_total:
+            self.start_at_vertex()
+
+    cdef void start_at_vertex(self) noexcept nogil:
+        """Hold everything, except the one coefficient that completes a total."""
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t j, k, last = 0
+        copy(self.x, region.lower, self.p)
+        for j in range(self.p):
+            self.side[j] = AT_LOWER
+        self.face.factor.n, self.face.factored, self.shift = 0, False, 0
+        if not region.has_total:
+            return
+        cdef double spare = -excess_total(region, self.x)
+        while spare > 0:
+            k = -1  # the mildest column first, so that the model starts low
+            for j in range(self.p):
+                if self.side[j] == AT_LOWER and region.lower[j] < region.upper[j]:
+                    if k < 0 or self.face.diagonal[j] < self.face.diagonal[k]:
+                        k = j
+            if k < 0:
+                break
+            self.x[k] = min(region.upper[k], region.lower[k] + spare)
+            self.side[k], last = AT_UPPER, k
+            spare -= region.upper[k] - region.lower[k]
+        self.side[last], self.face.members[0], self.face.factor.n = FREE, last, 1
+
+    cdef int solve(self, const double* centre, const double* gradient) except -1 nogil:
+        """Leave the minimum in `x`, or return False."""
+        self.centre, self.centre_gradient = centre, gradient
+        if self.bold:
+            if self.exchange():
+                return True
+            self.bold = False
+            self.start_at_vertex()
+        return self.walk()
+
+    cdef int update_gradient(self) except -1 nogil:
+        cdef Py_ssize_t j
+        cdef bint moved = False
+        for j in range(self.p):
+            self.move[j] = self.x[j] - self.centre[j]
+            self.gradient[j] = self.centre_gradient[j]
+            moved |= self.move[j] != 0
+        return self.face.add_product(self.move, self.gradient) if moved else 0
+
+    cdef int find_step(self) except -1 nogil:
+        """The step to the minimum on the face, bounds aside. False if H cannot be factored."""
+        cdef const Region* region = &self.objective.region
+        if not self.face.factored and not self.face.refactor():
+            return False
+        self.shift = self.face.minimise(
+            self.gradient, self.shift, -excess_total(region, self.x) if region.has_total else 0,
+            self.step,
+        )
+        return True
+
+    cdef double pressure(self, Py_ssize_t j) noexcept nogil:
+        """How hard the model pulls a held coefficient off its bound, beyond rounding."""
+        if self.side[j] == FREE or self.objective.lower[j] == self.objective.upper[j]:
+            return 0
+        cdef double slope = self.gradient[j] + self.shift
+        return (slope if self.side[j] == AT_UPPER else -slope) - 2e-15 * (
+            self.objective.scale[j] + fabs(self.shift)
+        )
+
+    cdef void hold(self, Py_ssize_t position, Side side) noexcept nogil:
+        cdef Py_ssize_t j = self.face.members[position]
+        self.side[j] = side
+        self.x[j] = self.objective.lower[j] if side == AT_LOWER else self.objective.upper[j]
+        self.face.remove(position)
+
+    cdef int exchange(self) except -1 nogil:
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t a, j, n, outside, pressed, fewest = self.p + 1
+        cdef int patience = 3
+        while patience:
+            self.update_gradient()
+            n = self.face.factor.n
+            if n == 0 and region.has_total or not self.find_step():
+                return False
+            outside = pressed = 0
+            for a in range(n):
+                j = self.face.members[a]
+                self.x[j] += self.step[a]
+                outside += not region.lower[j] <= self.x[j] <= region.upper[j]
+            self.update_gradient()
+            for j in range(self.p if n < self.p else 0):
+                self.barred[j] = self.pressure(j) <= 0
+                pressed += not self.barred[j]
+            if outside + pressed == 0:
+                return True
+            patience = 3 if outside + pressed < fewest else patience - 1
+            fewest = min(fewest, outside + pressed)
+            self.face.factored = outside + pressed <= 2 + n // 64  # or updates cost more
+            for a in range(n - 1, -1, -1):
+                j = self.face.members[a]
+                if not region.lower[j] <= self.x[j] <= region.upper[j]:
+                    self.barred[j] = True
+                    self.hold(a, AT_UPPER if self.x[j] > region.upper[j] else AT_LOWER)
+            for j in range(self.p if pressed else 0):
+                if not self.barred[j]:
+                    self.side[j] = FREE
+                    self.face.add(j)
+        return False
+
+    cdef int walk(self) except -1 nogil:
+        cdef Py_ssize_t j, count, newest = -1
+        cdef double pressure, strongest
+        for j in range(self.p):
+            self.barred[j] = False
+        self.update_gradient()
+        for count in range(<Py_ssize_t>self.most_steps):
+            if not self.find_step():
+                return False
+            if self.step_to_first_bound(newest):
+                newest = -1
+                continue
+            self.update_gradient()
+            newest, strongest = -1, 0
+            for j in range(self.p):
+                pressure = self.pressure(j)
+                if pressure > 0 and not self.barred[j]:
+                    pressure *= pressure / self.face.diagonal[j]
+                    if pressure > strongest:
+                        newest, strongest = j, pressure
+            if newest < 0:
+                return True
+            if self.face.factor.n == self.face.capacity:
+                return False
+            self.side[newest] = FREE
+            self.face.add(newest)
+            if self.p > 64:
+                poll(&self.objective.watch, now())
+        return False
+
+    cdef bint step_to_first_bound(self, Py_ssize_t newest) noexcept nogil:
+        """Take as much of the step as the bounds allow. True if one of them stopped it."""
+        cdef const Region* region = &self.objective.region
+        cdef Py_ssize_t a, j, blocker = -1, n = self.face.factor.n
+        cdef double room, length = 1
+        for a in range(0 if n == 1 and region.has_total else n):
+            j = self.face.members[a]
+            room = self.x[j] - region.lower[j] if self.step[a] < 0 else region.upper[j] - self.x[j]
+            if room < length * fabs(self.step[a]):
+                blocker, length = a, room / fabs(self.step[a])
+        for a in range(n):
+            j = self.face.members[a]
+            self.x[j] = clip(self.x[j] + length * self.step[a], region.lower[j], region.upper[j])
+            self.gradient[j] -= length * (self.gradient[j] + self.shift)
+        if blocker < 0:
+            return False
+        j = self.face.members[blocker]
+        self.barred[j] = j == newest and length == 0  # only rounding sends it straight back
+        self.hold(blocker, AT_LOWER if self.step[blocker] < 0 else AT_UPPER)
+        return True

@@ -1,0 +1,34 @@
+from semilog._core.iterate cimport Iterate
+from semilog._core.method cimport Method
+from semilog._core.neighbours cimport Neighbours
+
+
+cdef enum:
+    MEMORY = 5
+    WINDOW = 256
+
+
+cdef class QuasiNewton(Method):
+    cdef Neighbours neighbours
+    cdef double* steps[MEMORY]
+    cdef double* turns[MEMORY]
+    cdef int n_pairs, newest
+    cdef double* diagonal
+    cdef double* root
+    cdef double* free
+    cdef double* floor
+    cdef double* work
+    cdef double* ones
+    cdef Py_ssize_t* guarded_until
+    cdef double decreases[WINDOW]
+    cdef double scaling, drift, drift_since_build, predicted
+    cdef Py_ssize_t n_steps, next_refresh, next_build
+    cdef bint has_neighbours
+
+    cdef int refresh(self, const Iterate* at) except -1 nogil
+    cdef void set_floor(self, const Iterate* at) noexcept nogil
+    cdef void hold_near_bounds(self, const Iterate* at) noexcept nogil
+    cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil
+    cdef double precondition(self, double* v, bint overwrite) noexcept nogil
+    cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil
+    cdef double recent_decrease(self) noexcept nogil

@@ -1,0 +1,218 @@
+"""Matrix-free Newton steps: projected L-BFGS on top of an approximate inverse Hessian.
+
+That inverse starts as the refreshed diagonal. Once the passes spent show that `Neighbours` would
+pay for itself, it takes over. Coefficients at or about to reach a bound take a diagonal step onto
+it, and the others the quasi-Newton step (Bertsekas's two-metric projection).
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdlib cimport getenv, atof
+
+from semilog._core.dispatch cimport kernels
+from semilog._core.iterate cimport Iterate, allowance
+from semilog._core.memory cimport clip, copy, fill
+from semilog._core.method cimport UNKNOWN
+from semilog._core.neighbours cimport Neighbours
+from semilog._core.region cimport Region, project
+
+cdef double knob(const char* name, double default) noexcept nogil:
+    return atof(getenv(name)) if getenv(name) else default
+
+
+@cython.final
+cdef class QuasiNewton(Method):
+    def __cinit__(self):
+        self.neighbours = Neighbours(self.objective, self.arena)
+
+    cdef int begin(self, Iterate* at, double tol) except -1 nogil:
+        cdef Py_ssize_t j, p = self.p
+        if not self.target:
+            for j in range(MEMORY):
+                self.steps[j], self.turns[j] = self.arena.doubles(p), self.arena.doubles(p)
+            self.diagonal, self.root = self.arena.doubles(p), self.arena.doubles(p)
+            self.free, self.floor = self.arena.doubles(p), self.arena.doubles(p)
+            self.work, self.ones = self.arena.doubles(p), self.arena.doubles(p)
+            self.guarded_until = <Py_ssize_t*>self.arena.take(p * sizeof(Py_ssize_t))
+            self.target = self.arena.doubles(p)
+        for j in range(p):
+            self.guarded_until[j] = 0
+        self.n_steps = self.n_pairs = self.newest = self.next_refresh = 0
+        self.drift = self.drift_since_build = INFINITY
+        self.has_neighbours, self.unique = False, UNKNOWN
+        self.next_build = <Py_ssize_t>clip(
+            knob("BUILD", 0.25) * self.neighbours.cost() / self.objective.pass_cost, 12, 1e15
+        )
+        return True
+
+    cdef int refresh(self, const Iterate* at) except -1 nogil:
+        """Renew the preconditioner where the curvature has moved, and choose the free columns."""
+        cdef Py_ssize_t j
+        cdef bint build = self.n_steps >= self.next_build and self.drift_since_build > knob("REBUILD", 3)
+        if build or self.drift > knob("DRIFT", 0.3) and self.n_steps >= self.next_refresh:
+            self.objective.diagonal(self.diagonal)
+            for j in range(self.p):
+                self.root[j] = 1 / sqrt(self.diagonal[j])
+            self.drift, self.next_refresh = 0, self.n_steps + 1 + <Py_ssize_t>(self.n_steps / knob("EVERY", 16))
+        self.set_floor(at)
+        self.hold_near_bounds(at)
+        if build:
+            self.neighbours.build(self.root, self.free)
+            self.has_neighbours, self.drift_since_build, self.n_pairs = True, 0, 0
+            self.next_build = <Py_ssize_t>(knob("AGAIN", 4) * self.n_steps)
+        return 0
+
+    cdef void set_floor(self, const Iterate* at) noexcept nogil:
+        cdef const double* lower = self.objective.lower
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            self.floor[j] = lower[j]
+            if self.guarded_until[j] > self.n_steps:
+                self.floor[j] = max(lower[j], 0.25 * at.theta[j])
+
+    cdef void hold_near_bounds(self, const Iterate* at) noexcept nogil:
+        cdef const double* upper = self.objective.upper
+        cdef Py_ssize_t j
+        cdef double slope, edge
+        cdef double near = knob("NEAR", 0.03)
+        for j in range(self.p):
+            slope = at.gradient[j] + at.shift
+            edge = self.floor[j] if slope >= 0 else upper[j]
+            # Many columns share each row, so only a small part of a diagonal step is safe.
+            self.free[j] = fabs(at.theta[j] - edge) * self.diagonal[j] > near * fabs(slope)
+            self.target[j] = edge
+
+    cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil:
+        """Hold the coefficients that the step takes through a bound. Clipping them instead would
+        undo the cancellation between neighbours that the step relies on."""
+        cdef const double* upper = self.objective.upper
+        cdef Py_ssize_t j
+        cdef double edge
+        cdef bint found = False
+        for j in range(self.p):
+            if self.free[j] and not self.floor[j] <= self.target[j] <= upper[j]:
+                edge = clip(self.target[j], self.floor[j], upper[j])
+                if (at.gradient[j] + at.shift) * (edge - at.theta[j]) <= 0:
+                    self.free[j], self.target[j], found = 0, edge, True
+        return found
+
+    cdef double precondition(self, double* v, bint overwrite) noexcept nogil:
+        """Return v' M v for the approximate inverse M on the free columns; perhaps set v to M v."""
+        cdef Py_ssize_t j
+        cdef double scaled, norm = 0
+        if self.has_neighbours:
+            return self.neighbours.apply(self.root, v, v if overwrite else NULL)
+        for j in range(self.p):
+            scaled = v[j] * self.root[j] * self.free[j]
+            norm += scaled * scaled
+            if overwrite:
+                v[j] = scaled * self.root[j]
+        return norm
+
+    cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil:
+        """The two-loop recursion, on the free columns and within any total."""
+        cdef double alignment[MEMORY]
+        cdef double weight[MEMORY]
+        cdef double* w = self.work
+        cdef double total = 0, ones = 0, norm
+        cdef Py_ssize_t j, p = self.p
+        cdef int age, k
+        if self.has_neighbours:
+            self.neighbours.restrict(self.free, knob("DAMP", 1e-2))
+        for j in range(p):
+            w[j] = (at.gradient[j] + at.shift) * self.free[j]
+        for age in range(self.n_pairs):
+            k = (self.newest - age + MEMORY) % MEMORY
+            alignment[k] = kernels.dot(self.steps[k], self.turns[k], self.free, p)
+            if alignment[k] > 0:
+                weight[k] = kernels.dot(self.steps[k], w, NULL, p) / alignment[k]
+                kernels.axpy(-weight[k], self.turns[k], self.free, w, p)
+                if rescale:
+                    self.scaling, rescale = alignment[k] / self.precondition(self.turns[k], False), False
+        norm = self.precondition(w, True)
+        if self.objective.region.has_total:
+            fill(self.ones, 1, p)
+            ones = self.precondition(self.ones, True)
+            total = kernels.dot(w, self.free, NULL, p)
+            if ones > 0:
+                kernels.axpy(-total / ones, self.ones, NULL, w, p)
+                norm -= total * total / ones
+        if rescale:  # no pair says how long the step should be, so measure its curvature
+            self.objective.product(w, self.ones)
+            total = kernels.dot(w, self.ones, NULL, p)
+            self.scaling = min(norm / total, 1.0) if total > 0 and norm > 0 else 1
+        for j in range(p):
+            w[j] *= self.scaling
+        for age in range(self.n_pairs - 1, -1, -1):
+            k = (self.newest - age + MEMORY) % MEMORY
+            if alignment[k] > 0:
+                total = weight[k] - kernels.dot(self.turns[k], w, NULL, p) / alignment[k]
+                kernels.axpy(total, self.steps[k], self.free, w, p)
+        for j in range(p):
+            self.target[j] = at.theta[j] - w[j] if self.free[j] else self.target[j]
+        self.predicted = fabs(kernels.dot(w, at.gradient, NULL, p)
+                              + at.shift * kernels.dot(w, self.free, NULL, p))
+        return 0
+
+    cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
+        cdef int round
+        self.refresh(at)
+        self.find_step(at, True)
+        for round in range(<int>knob("ROUNDS", 2) if self.has_neighbours else 0):
+            if self.hold_overshoots(at):
+                self.find_step(at, False)
+        # Slow progress alone shows nothing. The gap, which is proved but loose, must be near too.
+        self.excess = INFINITY
+        if at.slack <= 1e3 * allowance(self.objective, at, tol):
+            self.excess = 10 * (self.predicted + self.recent_decrease())
+        self.polished = at.optimality <= sqrt(tol)
+        return self.predicted == self.predicted
+
+    cdef double recent_decrease(self) noexcept nogil:
+        """Over the last tenth of the steps: a lower estimate of the excess at their start."""
+        cdef Py_ssize_t age, window = min(max(3, self.n_steps // 10), <Py_ssize_t>WINDOW)
+        cdef double total = 0
+        for age in range(min(window, self.n_steps)):
+            total += self.decreases[(self.n_steps - 1 - age) % WINDOW]
+        return total if self.n_steps >= window else INFINITY
+
+    cdef void place(self, const Iterate* at, double length, double* trial) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            trial[j] = self.target[j] + (length - 1) * (self.target[j] - at.theta[j])
+        for j in range(self.p if length < 0.5 else 0):
+            trial[j] = at.theta[j] + length * (self.target[j] - at.theta[j])
+        for j in range(self.p if self.objective.region.has_total else 0):
+            self.work[j] = (self.free[j] + 1e-30) / self.diagonal[j]
+        project(&self.objective.region, self.floor, self.work, trial)
+
+    cdef int guard(self, const Iterate* at) except -1 nogil:
+        """For a few steps, let no column of a row that fell too far fall far itself."""
+        cdef Py_ssize_t j
+        self.objective.mark_falling(self.work)
+        for j in range(self.p):
+            if self.work[j] > 0:
+                self.guarded_until[j] = self.n_steps + <int>knob("GUARD", 4)
+        self.set_floor(at)
+        return True
+
+    cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
+        cdef Py_ssize_t j
+        cdef double decrease = 0, change = max(new.change.rise, new.change.fall)
+        self.newest, self.n_pairs = (self.newest + 1) % MEMORY, min(self.n_pairs + 1, MEMORY)
+        cdef double* step = self.steps[self.newest]
+        cdef double* turn = self.turns[self.newest]
+        cdef double shift_change = 0, weights = 0
+        if self.objective.region.has_total:  # a turn that is the same for all says nothing
+            for j in range(self.p):
+                weights += self.free[j] / self.diagonal[j]
+                shift_change += self.free[j] / self.diagonal[j] * (new.gradient[j] - old.gradient[j])
+            shift_change = shift_change / weights if weights > 0 else 0
+        for j in range(self.p):
+            step[j] = new.theta[j] - old.theta[j]
+            turn[j] = new.gradient[j] - old.gradient[j] - shift_change
+            decrease -= step[j] * (old.gradient[j] + old.shift + 0.5 * turn[j])
+        self.decreases[self.n_steps % WINDOW] = fabs(decrease)
+        self.n_steps += 1
+        self.drift, self.drift_since_build = self.drift + change, self.drift_since_build + change
+        return 0

@@ -1,0 +1,134 @@
+"""Which method runs when. Every choice rests on estimated cost, never on a clock."""
+
+cimport cython
+from libc.math cimport INFINITY, log
+
+from semilog._core.descent cimport Descent
+from semilog._core.face cimport face_capacity, is_implicit
+from semilog._core.interior cimport Interior
+from semilog._core.iterate cimport Iterate
+from semilog._core.linalg cimport band_shape, band_size, cholesky_cost
+from semilog._core.memory cimport Arena
+from semilog._core.newton cimport Newton
+from semilog._core.objective cimport Objective
+from semilog._core.quasi_newton cimport QuasiNewton
+from semilog._core.system cimport Layout, System
+from semilog._core.abi cimport Band
+
+ROUTES = {None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE}
+
+cdef double FACTOR_CAP = 2.0 ** 27  # doubles: 1 GiB for a Hessian and its factor
+cdef double NEGLIGIBLE = 3e6  # nanoseconds. Below this, the surer method is always worth it.
+
+
+@cython.final
+@cython.no_gc
+cdef class Strategy:
+    def __cinit__(self, Objective objective not None, Arena arena not None):
+        self.objective, self.arena = objective, arena
+        self.descent, self.newton = Descent(objective, arena), Newton(objective, arena)
+
+    cdef Route reset(self, Route forced) noexcept nogil:
+        """Start on a problem, and return the route to take once descent has come close."""
+        cdef double p = self.objective.p, n = face_capacity(self.objective)
+        cdef double passes = self.objective.pass_cost, factor = cholesky_cost(<Py_ssize_t>n, <Py_ssize_t>n)
+        if is_implicit(self.objective):
+            self.costs[<int>ACTIVE_SET] = 8 * n * (passes + 3 * p) + 60 * factor
+            self.costs[<int>ACTIVE_SET] *= 1 if n * n <= FACTOR_CAP else INFINITY
+        else:
+            self.costs[<int>ACTIVE_SET] = 3 * self.objective.gram_cost + 8 * (factor + passes + p * p)
+            self.costs[<int>ACTIVE_SET] *= 1 if 2 * p * p <= FACTOR_CAP else INFINITY
+        self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
+        # It takes 15 passes or 15,000, and only trying tells.
+        self.costs[<int>MATRIX_FREE] = max(50 * passes, NEGLIGIBLE)
+        self.forced, self.ordered = forced, False
+        if forced:
+            return forced
+        return ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
+
+    cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil:
+        cdef Band band = band_shape(self.objective.p - n_border, reach)
+        if band_size(&band) > FACTOR_CAP:
+            return INFINITY
+        return 20 * (
+            self.objective.gram_cost + cholesky_cost(band.n, band.reach) + 40.0 * band.n
+            + (1 + n_border) * (self.objective.pass_cost + band_size(&band))
+        )
+
+    cdef Route cheapest(self) noexcept nogil:
+        cdef int route, best = ACTIVE_SET
+        for route in range(INTERIOR, MATRIX_FREE + 1):
+            if self.costs[route] < self.costs[best]:
+                best = route
+        return <Route>best if self.costs[best] < INFINITY else NO_ROUTE
+
+    cdef void* enter(self, Route route) except NULL nogil:
+        """The method for a route."""
+        self.route, self.n_steps, self.next_review, self.last_value = route, 0, 4, INFINITY
+        self.reviewed_slack = self.costs[<int>route] = INFINITY
+        if route == BY_DESCENT:
+            return <void*>self.descent
+        if route == ACTIVE_SET:
+            return <void*>self.newton
+        self.create(route)
+        return <void*>self.interior if route == INTERIOR else <void*>self.quasi_newton
+
+    cdef int create(self, Route route) except -1 with gil:
+        if route == MATRIX_FREE:
+            if self.quasi_newton is None:
+                self.quasi_newton = QuasiNewton(self.objective, self.arena)
+            return 0
+        if self.layout is None:
+            self.layout = Layout(self.objective.reach)
+        layout = self.ordered_layout if self.ordered and self.ordered_layout else self.layout
+        if self.interior is None or self.interior.system.layout is not layout:
+            self.interior = Interior(self.objective, self.arena)
+            self.interior.system = System(self.objective, layout)
+        return 0
+
+    cdef int find_order(self) except -1 with gil:
+        """See whether another order of the columns makes H a narrower band."""
+        from semilog._ordering import banded_layout
+
+        model = self.objective.model
+        self.ordered = True
+        if self.ordered_layout is None:
+            matrices = [model.matrix, model.identity, model.penalty]
+            self.ordered_layout = banded_layout(matrices, self.objective.reach, FACTOR_CAP)
+        if self.ordered_layout is not None:
+            self.costs[<int>INTERIOR] = self.interior_cost(self.ordered_layout.reach,
+                                                      self.ordered_layout.n_border)
+        return 0
+
+    cdef int review(self, const Iterate* at, double allowed) except -1 nogil:
+        """After a step: the route to go on with, or NO_ROUTE when descent has come close."""
+        cdef double spent, needed, other, gain = self.last_value - at.value
+        self.n_steps += 1
+        self.last_value = at.value
+        if self.route == BY_DESCENT:
+            if self.n_steps >= 30 or gain < 0.3 * (at.value - self.objective.floor):
+                return NO_ROUTE
+        elif self.route == MATRIX_FREE and not self.forced and self.n_steps == self.next_review:
+            # Forecast the work left from how far the gap fell in the last half of the work done.
+            spent, needed = self.n_steps * self.objective.pass_cost, INFINITY
+            if at.slack < self.reviewed_slack:
+                needed = spent / 2 * log(at.slack / (1e3 * allowed)) / log(self.reviewed_slack / at.slack)
+            self.reviewed_slack, self.next_review = at.slack, 2 * self.n_steps
+            if not self.ordered and self.n_steps >= 128 and needed > 2 * spent:
+                self.find_order()
+            if self.cheapest() != NO_ROUTE:
+                other = self.costs[<int>self.cheapest()]
+                # The forecast is rough, so the dearer the other route the longer it has to wait.
+                if spent > 2 * other or needed > other and spent > 0.5 * other * other / (
+                    other + 4000 * self.objective.pass_cost
+                ):
+                    return self.cheapest()
+        return self.route
+
+    cdef int fallback(self) except -1 nogil:
+        """The route to try when the present one can make no more progress."""
+        if self.forced:
+            return NO_ROUTE
+        if self.route == ACTIVE_SET and self.costs[<int>INTERIOR] < INFINITY:
+            return INTERIOR  # what defeats the active-set method is no easier matrix-free
+        return self.cheapest()

@@ -1,0 +1,85 @@
+from semilog._core.abi cimport Band, Change, Entries, Rows, Totals
+from semilog._core.matrix cimport Matrix
+from semilog._core.memory cimport Arena
+from semilog._core.threads cimport Watch
+
+
+cdef struct Survey:
+    # Each term adds to all of these.
+    double* scale  # |X|' pull: the unit of the gradient
+    double* share  # of the data that each column would explain, if all were alike
+    double unit
+    double intercept
+    double floor  # the least value that the rows could have
+
+
+cdef class Term:
+    cdef Py_ssize_t n_rows, n_omitted, reach
+    cdef double pass_cost, gram_cost
+    cdef bint has_negatives, has_singletons
+    cdef bint empty  # no row counts in the loaded problem
+    cdef bint out_of_range  # its y are too large or small to square
+    cdef int stages  # of relaxation that a start may need
+    cdef double tame  # a value at or below which it needs no more of them
+
+    cdef int load(self, Py_ssize_t problem, const double* upper) except -1 nogil
+    cdef int relax(self, int stage) except -1 nogil
+    cdef int survey(self, Survey* survey) except -1 nogil
+    cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil
+    cdef int accept(self) except -1 nogil
+    cdef double steepest_fall(self) except -1 nogil
+    cdef int mark_falling(self, double* out) except -1 nogil
+    cdef int add_diagonal(self, double* out) except -1 nogil
+    cdef int add_product(self, const double* v, double* out) except -1 nogil
+    cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil
+    cdef int add_separable(self, double* curvature, double* stiffness) except -1 nogil
+
+
+cdef enum Sweep:
+    EVALUATE
+    LINEARISE
+    PULL
+    PRODUCT
+    DIAGONAL
+    MARK
+    PREDICT
+
+
+cdef struct Part:
+    # What one thread owns. It is padded so that two never share a cache line.
+    double* sums
+    double* counts
+    double* factors
+    double* stiffness
+    double* hessian
+    double* scratch
+    Change change
+    Totals totals
+    char[64] padding
+
+
+cdef class RowTerm(Term):
+    cdef Matrix matrix
+    cdef Arena arena
+    cdef Rows rows
+    cdef double least_loss, best_ratio
+    cdef int threads, parts
+    cdef Part* part
+    cdef double* accepted  # predictions at the accepted point
+    cdef double* latest  # and at the point last evaluated
+    cdef double* curvature  # at the point last evaluated
+    cdef bint has_accepted
+    # Arguments of the sweep under way.
+    cdef Sweep sweep
+    cdef const double* vector
+    cdef void* gram_matrix
+    cdef Band* band
+    cdef Py_ssize_t gram_start, gram_stop, hessian_size
+
+    cdef int prepare(self, Matrix matrix, Arena arena, int threads) except -1
+    cdef int run(self, Sweep sweep, const double* vector, double* out) except -1 nogil
+    cdef void sweep_part(self, int k, int parts) noexcept nogil
+    cdef Entries sweep_block(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void falls(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef int sweep_hessian(self, Matrix matrix, Watch* watch) except -1 nogil
+    cdef void hessian_part(self, int k, int parts) noexcept nogil

@@ -1,0 +1,29 @@
+from semilog._core.model cimport Field, Model
+from semilog._core.term cimport RowTerm
+
+
+cdef class FieldTerm(RowTerm):
+    cdef Model model
+
+    cdef double* buffer_for(self, const Field* field) except? NULL
+
+
+cdef class DataTerm(FieldTerm):
+    cdef double* target
+    cdef double* weight
+    cdef double* base
+    cdef double* low
+    cdef double* high
+    cdef double* movable
+
+    cdef int drop_invalid(self, const double* upper) except -1 nogil
+    cdef void measure(self) noexcept nogil
+
+
+cdef class PriorTerm(FieldTerm):
+    cdef double* target
+    cdef double* weight
+
+
+cdef class PenaltyTerm(FieldTerm):
+    cdef double* weight

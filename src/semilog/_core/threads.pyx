@@ -1,0 +1,68 @@
+"""Threads and interrupts. All use of OpenMP is here.
+
+Work is cut into numbered parts whose results are added in order, so the bits of an answer depend
+on the number of parts and never on how they were scheduled.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange
+from posix.unistd cimport getpid
+
+
+cdef extern from * nogil:
+    """
+    #ifdef _OPENMP
+    #include <omp.h>
+    #define HAS_OPENMP 1
+    #else
+    #define HAS_OPENMP 0
+    #define omp_get_max_threads() 1
+    #endif
+    """
+    bint HAS_OPENMP
+    int omp_get_max_threads()
+
+
+has_openmp = HAS_OPENMP
+cdef long importing_process = getpid()
+
+
+cdef inline bint forked() noexcept nogil:
+    # GNU OpenMP hangs if a forked child starts a team after its parent did.
+    return getpid() != importing_process
+
+
+def max_threads():
+    """What OpenMP allows: it respects OMP_NUM_THREADS, CPU affinity and threadpoolctl."""
+    return omp_get_max_threads()
+
+
+cdef void parallel(Task task, void* context, int parts) noexcept nogil:
+    """Run every part of a task. Part 0 runs on the calling thread."""
+    cdef int part
+    if parts == 1 or forked():
+        for part in range(parts):
+            task(context, part, parts)
+    else:
+        for part in prange(parts, num_threads=parts, schedule="static", chunksize=1):
+            task(context, part, parts)
+
+
+cdef int parts_for(double cost, int threads) noexcept nogil:
+    """How many threads `cost` nanoseconds of work can keep busy for longer than it takes to start."""
+    return <int>max(1.0, min(<double>threads, cost / 15e3))
+
+
+cdef int check_signals(Watch* watch) except -1 with gil:
+    if watch.cancelled and watch.cancelled[0]:
+        raise KeyboardInterrupt
+    return PyErr_CheckSignals()
+
+
+cdef int poll(Watch* watch, double time) except -1 nogil:
+    """Let Ctrl-C through, but seldom enough that waiting for the GIL costs nothing."""
+    if time >= watch.next_poll:
+        if watch.next_poll:
+            check_signals(watch)
+        watch.next_poll = time + 0.1
+    return 0
