@@ -1,0 +1,23 @@
+"""The error models under which least rectangles is maximum likelihood."""
+
+from semilog.stats._distributions import (
+    corrected_error,
+    corrected_ratio,
+    original_error,
+    original_ratio,
+    semilog_error,
+    semilog_ratio,
+)
+from semilog.stats._likelihood import log_likelihood, simulate, unconventional_criterion
+
+__all__ = [
+    "corrected_error",
+    "corrected_ratio",
+    "log_likelihood",
+    "original_error",
+    "original_ratio",
+    "semilog_error",
+    "semilog_ratio",
+    "simulate",
+    "unconventional_criterion",
+]

@@ -1,0 +1,218 @@
+"""The model y = μ ε: its likelihood, and draws from it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from semilog.stats._distributions import semilog_error, semilog_ratio
+from semilog.stats._law import quietly
+from semilog.stats._numerics import Floats
+
+
+def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
+    array = np.ma.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    if array.ndim not in dimensions:
+        allowed = " or ".join(map(str, dimensions))
+        raise ValueError(f"{name} must have {allowed} dimensions, got shape {array.shape}.")
+    return np.asarray(array.astype(float, copy=False).filled(np.nan))
+
+
+def _require(name: str, valid: Any, rule: str) -> None:
+    if not np.all(valid):
+        where = ""
+        if np.ndim(valid):
+            bad = np.unique(np.nonzero(~valid)[0])
+            where = f" It is not at {bad.size} of {len(valid)} positions, first {bad[:5].tolist()}."
+        raise ValueError(f"{name} must be {rule}.{where}")
+
+
+def _positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
+    array = _real(name, values, dimensions)
+    _require(name, (array > 0) & (array < np.inf), "positive and finite")
+    return array
+
+
+def _check_labels(**labels: Any) -> None:
+    """Refuse to pair pandas objects by position when their labels differ."""
+    found = [(name, index) for name, index in labels.items() if hasattr(index, "equals")]
+    for name, index in found[1:]:
+        if not index.equals(found[0][1]):
+            raise ValueError(f"{found[0][0]} and {name} have different labels; align them first.")
+
+
+def _columns(kappa: Floats, **rows: Floats) -> tuple[list[Floats], bool]:
+    """Broadcast per-row arrays and κ to (N, k), and say whether any of them was a batch."""
+    arrays = [a[:, None] if a.ndim == 1 else a for a in rows.values()]
+    lengths = {len(a) for a in arrays if a.ndim}
+    widths = {a.shape[-1] for a in [*arrays, kappa] if a.ndim} - {1}
+    if len(lengths) > 1 or len(widths) > 1:
+        shapes = ", ".join(f"{name} {a.shape}" for name, a in {**rows, "kappa": kappa}.items())
+        raise ValueError(f"Rows must be (N,) or (N, k), and kappa a scalar or (k,); got {shapes}.")
+    batch = kappa.ndim == 1 or any(a.ndim == 2 for a in rows.values())
+    return list(np.broadcast_arrays(*arrays, kappa)), batch
+
+
+@quietly
+def _sum_log_density(
+    y: Any, prediction: Any, c: Any, kappa: Any, weights: Any, repeats: bool, of_ratio: bool
+) -> Any:
+    rows = {"y": y, "prediction": prediction, "weights": weights}
+    _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
+    c = _positive("c", c, (0,))
+    (y, mu, w, kappa), batch = _columns(
+        _positive("kappa", kappa, (0, 1)),
+        y=_real("y", y, (1, 2)),
+        prediction=_real("prediction", prediction, (1, 2)),
+        weights=_real("weights", 1.0 if weights is None else weights, (0, 1, 2)),
+    )
+    _require("weights", (w >= 0) & (w < np.inf), "finite and not negative")
+    remedy = "(a weight of 0 leaves a row out)"
+    _require("y", (w == 0) | ((y > 0) & (y < np.inf)), f"positive and finite {remedy}")
+    _require("prediction", (w == 0) | np.isfinite(mu), f"finite {remedy}")
+
+    terms = np.where(w > 0, -np.inf, 0.0)
+    possible = (w > 0) & (mu > 0)
+    y, mu, w, kappa = (a[possible] for a in (y, mu, w, kappa))
+    kappa, count = (kappa, w) if repeats else (kappa * w, 1)
+    if of_ratio:
+        terms[possible] = count * semilog_ratio.logpdf(mu / y, c, kappa)
+    else:
+        terms[possible] = count * semilog_error.logpdf(y, c, kappa, scale=mu)
+    return terms.sum(axis=0) if batch else float(terms.sum())
+
+
+def log_likelihood(
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    c: float = 1.0,
+    kappa: ArrayLike = 1.0,
+    weights: ArrayLike | None = None,
+    frequency_weights: bool = False,
+) -> Any:
+    """Return the log-likelihood of y = μ ε, with independent errors from `semilog_error`.
+
+    Without weights it is ``−κ Σ h(μ / y) − Σ log y − N log C(c, κ)``.
+
+    Parameters
+    ----------
+    y : array_like, shape (N,) or (N, k)
+        Positive observations.
+    prediction : array_like, shape (N,) or (N, k)
+        μ, usually ``X @ theta``.
+    c : float
+        1 for the model of the semilog loss, 2 for that of the modified loss.
+    kappa : float or array_like of shape (k,)
+        The concentration.
+    weights : array_like, shape (), (N,) or (N, k), optional
+        Precisions: row i has concentration ``kappa * weights[i]``. A row of weight 0 is left
+        out, whatever it holds.
+    frequency_weights : bool
+        Count the weights as repeats of their rows instead.
+
+    Returns
+    -------
+    float or ndarray of shape (k,)
+        It is ``-inf`` where a counted prediction is not positive.
+
+    Examples
+    --------
+    >>> from semilog.stats import log_likelihood
+    >>> round(log_likelihood([1, 2, 4], [1.6, 1.6, 1.6], kappa=2), 4)
+    -4.6829
+    """
+    return _sum_log_density(y, prediction, c, kappa, weights, frequency_weights, of_ratio=False)
+
+
+def unconventional_criterion(
+    y: ArrayLike,
+    prediction: ArrayLike,
+    *,
+    c: float = 2.0,
+    kappa: ArrayLike = 1.0,
+    weights: ArrayLike | None = None,
+    frequency_weights: bool = False,
+) -> Any:
+    """Return Σ log f(μ / y), for f the density of `semilog_ratio`: Yoneda's 2006 criterion.
+
+    It leaves out the Jacobian from ζ to y, so it is not a likelihood. With the defaults,
+    f ∝ ζ^(1 − ζ) and the semilog fit maximises it, whereas the modified fit maximises the
+    likelihood of that model. Arguments and result are as in `log_likelihood`.
+    """
+    return _sum_log_density(y, prediction, c, kappa, weights, frequency_weights, of_ratio=True)
+
+
+@quietly
+def simulate(
+    X: Any,
+    theta: ArrayLike,
+    *,
+    c: float = 1.0,
+    kappa: ArrayLike = 1.0,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    replicates: int | None = None,
+    rng: np.random.Generator | int | None = None,
+) -> Floats:
+    """Draw y = (Xθ + offset) ε, with independent errors from `semilog_error`.
+
+    Parameters
+    ----------
+    X : array_like, sparse matrix or LinearOperator, shape (N, p)
+    theta : array_like, shape (p,) or (p, k)
+    c, kappa
+        As in `log_likelihood`. The default κ = 1 means errors of a factor of two or three. For
+        c = 1 and a small relative error s, take κ = 1 / (2 s²).
+    weights : array_like, shape (), (N,) or (N, k), optional
+        Positive precisions: row i has concentration ``kappa * weights[i]``.
+    offset : array_like, shape (), (N,) or (N, k), optional
+        A known background.
+    replicates : int, optional
+        The number k of independent data sets to draw.
+    rng : numpy.random.Generator or int, optional
+        A generator or a seed.
+
+    Returns
+    -------
+    ndarray, shape (N,) or (N, k)
+        For κc below about 0.03, some draws exceed the largest float and are ``inf``.
+
+    Examples
+    --------
+    >>> from semilog.stats import simulate
+    >>> simulate([[1, 0], [0, 1], [1, 1]], [2, 3], kappa=200, replicates=5, rng=0).shape
+    (3, 5)
+    """
+    _check_labels(X=getattr(X, "columns", None), theta=getattr(theta, "index", None))
+    rows = {"X": X, "weights": weights, "offset": offset}
+    _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
+    if not (sparse.issparse(X) or isinstance(X, LinearOperator) or hasattr(X, "matvec")):
+        X = _real("X", X, (2,))
+    theta = _real("theta", theta, (1, 2))
+    if X.shape[1:] != theta.shape[:1]:
+        raise ValueError(f"theta needs a row per column of X; got {theta.shape} and {X.shape}.")
+    (mu, background, w, kappa), batch = _columns(
+        _positive("kappa", kappa, (0, 1)),
+        prediction=_real("X @ theta", X @ theta, (1, 2)),
+        offset=_real("offset", 0.0 if offset is None else offset, (0, 1, 2)),
+        weights=_positive("weights", 1.0 if weights is None else weights, (0, 1, 2)),
+    )
+    mu = _positive("X @ theta + offset", mu + background, (2,))
+    k = mu.shape[1] if replicates is None else replicates
+    if not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"replicates must be a positive integer, got {k!r}.")
+    if mu.shape[1] not in (1, k):
+        raise ValueError(f"replicates is {k}, but the other arguments have {mu.shape[1]} columns.")
+    y = mu * semilog_error.rvs(
+        _positive("c", c, (0,)),
+        kappa * w,
+        size=(len(mu), k),
+        random_state=np.random.default_rng(rng),
+    )
+    return y if batch or replicates is not None else y[:, 0]
