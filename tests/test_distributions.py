@@ -226,7 +226,8 @@ def test_freezing_and_pickling(family):
 def test_estimate_kappa_inverts_the_mean_loss(c, kappa):
     exact = Exact(c, kappa)
     mean_loss = float(-exact.mean(exact.log_kernel) / kappa)
-    close(estimate_kappa(mean_loss, c), kappa, 1e-10 + 1e-15 * kappa * abs(mean_loss))
+    rounding = 4e-15 * kappa * abs(mean_loss)  # the loss lies only 1 / 2κ above its floor
+    close(estimate_kappa(mean_loss, c), kappa, 1e-10 + rounding)
 
 
 def test_estimate_kappa_is_vectorised_and_takes_its_limits():

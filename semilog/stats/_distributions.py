@@ -93,7 +93,9 @@ class _PowerOfRatio(stats.rv_continuous):
     def _rvs(self, c: Any, kappa: Any, size: Any = None, random_state: Any = None) -> Floats:
         c, kappa = _collapse(c, kappa)
         d = _scores.deviation(random_state.standard_normal(size), c, kappa)
-        return np.exp(self._sign * (d + np.log(_law.mode(c)[0])))
+        d += np.log(_law.mode(c)[0])  # in place: fresh arrays would cost as much as the draws
+        d *= self._sign
+        return np.exp(d, out=d)
 
     @quietly
     def _munp(self, n: Any, c: Any, kappa: Any) -> Floats:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator
 
 from semilog.stats._distributions import semilog_error, semilog_ratio
 from semilog.stats._law import quietly
@@ -192,7 +191,7 @@ def simulate(
     _check_labels(X=getattr(X, "columns", None), theta=getattr(theta, "index", None))
     rows = {"X": X, "weights": weights, "offset": offset}
     _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
-    if not (sparse.issparse(X) or isinstance(X, LinearOperator) or hasattr(X, "matvec")):
+    if not (sparse.issparse(X) or hasattr(X, "matvec")):
         X = _real("X", X, (2,))
     theta = _real("theta", theta, (1, 2))
     if X.shape[1:] != theta.shape[:1]:

@@ -108,4 +108,7 @@ def score(d: Floats, c: Any, kappa: Any) -> Floats:
 
 def deviation(u: Floats, c: Any, kappa: Any) -> Floats:
     """Return the deviations of finite normal scores. The shapes broadcast to `u`."""
-    return _law.peak_width(c, kappa) * np.sinh(_evaluate(_inverse, u, c, kappa))
+    d = _evaluate(_inverse, u, c, kappa)
+    np.sinh(d, out=d)
+    d *= _law.peak_width(c, kappa)
+    return d
