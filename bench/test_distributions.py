@@ -9,6 +9,7 @@ from scipy import stats
 from semilog.stats import semilog_error, semilog_ratio
 
 SIZE = 1_000_000
+ROUNDS = count(1)  # shared, because the two families share their cached interpolants
 FAMILIES = {
     "gamma": lambda kappa: stats.gamma(2 * kappa),  # about the same relative spread
     "ratio": lambda kappa: semilog_ratio(1, kappa),
@@ -21,11 +22,11 @@ FAMILIES = {
 @pytest.mark.parametrize("method", ["rvs", "cdf", "ppf"])
 def test_first_call(benchmark, method, kappa, family):
     """Each round has a new κ, so the time includes all set-up."""
-    rng, rounds = np.random.default_rng(0), count(1)
+    rng = np.random.default_rng(0)
     points = FAMILIES[family](kappa).rvs(SIZE, rng) if method == "cdf" else rng.random(SIZE)
 
     def setup():
-        law = FAMILIES[family](kappa * (1 + 1e-9 * next(rounds)))
+        law = FAMILIES[family](kappa * (1 + 1e-9 * next(ROUNDS)))
         return (getattr(law, method), (SIZE, rng) if method == "rvs" else (points,)), {}
 
     benchmark.group = f"{method}, kappa={kappa}"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._extras import require
-from semilog.losses import Loss, ModifiedSemilog, Semilog
+from semilog.losses import Loss
 from semilog.losses._smooth import BY_NAME
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def _labelled(name: str, items: Any) -> list[tuple[str | None, Any]]:
     """Turn one item, several, or a mapping from labels into (label, item) pairs."""
     if isinstance(items, str) or not isinstance(items, Iterable):
         items = [items]
+    pairs: list[tuple[str | None, Any]]
     pairs = list(items.items()) if isinstance(items, Mapping) else [(None, i) for i in items]
     if not pairs:
         raise ValueError(f"{name} is empty; give at least one.")
@@ -49,10 +50,7 @@ def _draw(ax: Axes | None, x: Any, curves: list[tuple[str, Any]], **labels: str)
 
 
 def loss_curves(
-    losses: Loss | str | Iterable[Loss | str] | Mapping[str, Loss | str] = (
-        Semilog(),
-        ModifiedSemilog(),
-    ),
+    losses: Loss | str | Iterable[Loss | str] | Mapping[str, Loss | str] = ("semilog", "modified"),
     *,
     truth: float = 1.0,
     actions: ArrayLike | None = None,

@@ -1,5 +1,8 @@
 """The laws of ζ and ε = 1 / ζ as SciPy distributions."""
 
+# SciPy's hooks take *args, and subclasses name the shapes.
+# mypy: disable-error-code="override"
+
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,7 +32,7 @@ class _PowerOfRatio(stats.rv_continuous):
 
     def _shape_info(self) -> list[Any]:
         """Give `scipy.stats.fit` the shapes' domains, in SciPy's own private record type."""
-        record = type(stats.gamma._shape_info()[0])  # type: ignore[attr-defined]
+        record = type(stats.gamma._shape_info()[0])
         return [record(name, False, (0, np.inf), (False, False)) for name in ("c", "kappa")]
 
     def _centre(self, c: Any) -> tuple[Floats, Floats]:
@@ -145,7 +148,7 @@ class _PowerOfRatio(stats.rv_continuous):
     def _fitstart(self, data: Any, args: Any = None) -> Any:
         """Start SciPy's general optimiser, which serves censored data and moment matching."""
         if isinstance(data, stats.CensoredData):
-            data = data._uncensor()  # type: ignore[attr-defined]
+            data = data._uncensor()
         loc = 0.0 if data.min() > 0 else data.min() - data.std()
         return maximise_likelihood(data, self._sign, args[0] if args else 1.0, None, loc, None)
 

@@ -19,7 +19,7 @@ def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     if array.ndim not in dimensions:
         allowed = " or ".join(map(str, dimensions))
         raise ValueError(f"{name} must have {allowed} dimensions, got shape {array.shape}.")
-    return np.asarray(array.astype(float, copy=False).filled(np.nan))
+    return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
 
 
 def _require(name: str, valid: Any, rule: str) -> None:

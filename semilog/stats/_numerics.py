@@ -34,7 +34,8 @@ def increasing_root(
     The unknowns must vary on a scale of about 1.
     """
     root = x = np.clip(start, low, high)
-    which, previous = np.arange(x.size), 2 * (high - low)
+    which: NDArray[np.intp] = np.arange(x.size)
+    previous = 2 * (high - low)
     for _ in range(200):  # bisection alone needs fewer than 70
         if not which.size:
             break
@@ -48,7 +49,8 @@ def increasing_root(
         previous = abs(new - x)
         root[which] = new
         going = ~done & (high - low > 1e-15 * (1 + abs(new)))
-        which, x, low, high, previous = (a[going] for a in (which, new, low, high, previous))
+        which = which[going]
+        x, low, high, previous = (a[going] for a in (new, low, high, previous))
     return root
 
 
