@@ -1,0 +1,322 @@
+"""A plain NumPy twin of the solver, for reading and for checking results.
+
+It shares no code with the compiled kernels, makes X dense, solves one problem at a time and
+hardly checks its input. Every part of the objective (the data under each loss, the prior and the
+penalties) is written as ``Σ w φ(Aθ + b)`` for a convex scalar function φ.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from scipy import linalg, optimize, sparse
+
+__all__ = ["Solution", "gradient", "hessian", "loss", "solve"]
+
+Array = NDArray[Any]
+Formula = Callable[[Array], tuple[Array, Array, Array]]  # z -> φ, φ', φ''
+
+
+def _semilog(z: Array, c: float = 1.0) -> tuple[Array, Array, Array]:
+    return (z - c) * np.log(z), np.log(z) + (z - c) / z, (z + c) / z**2
+
+
+def _entropy(z: Array) -> tuple[Array, Array, Array]:
+    return z - 1 - np.log(z), (z - 1) / z, 1 / z**2
+
+
+def _linex(z: Array) -> tuple[Array, Array, Array]:
+    return np.expm1(z) - z, np.expm1(z), np.exp(z)
+
+
+def _square(z: Array, centre: float = 0.0) -> tuple[Array, Array, Array]:
+    return (z - centre) ** 2, 2 * (z - centre), np.full_like(z, 2)
+
+
+def _linear(z: Array) -> tuple[Array, Array, Array]:
+    return z, np.ones_like(z), np.zeros_like(z)
+
+
+_OF_RATIO: dict[str, Formula] = {
+    "semilog": _semilog,
+    "modified": partial(_semilog, c=2.0),
+    "relative": partial(_square, centre=1.0),
+    "reverse_entropy": _entropy,
+}
+
+
+class Solution(NamedTuple):
+    """What `solve` returns. The fields mean what they do in `semilog.Result`."""
+
+    theta: Array
+    loss: float
+    converged: bool
+    n_iter: int
+
+
+def _dense(matrix: Any, dtype: DTypeLike) -> Array:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype)
+
+
+class _Objective:
+    """The stacked rows A, b and w of all terms, and the constraints, held in `dtype`."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        loss: Any = "semilog",
+        weights: ArrayLike | None = None,
+        invalid: str = "raise",
+        noise_floor: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        lower: ArrayLike = 0.0,
+        upper: ArrayLike = np.inf,
+        total: float | None = None,
+        prior: ArrayLike | None = None,
+        prior_weight: ArrayLike | None = None,
+        l1: ArrayLike = 0.0,
+        l2: float = 0.0,
+        l2_operator: Any = None,
+        prediction_bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        def spread(value: Any, size: int, default: float = 0.0) -> Array:
+            return np.full(size, default if value is None else value, dtype)
+
+        X, y = _dense(X, dtype), np.ma.filled(np.ma.asarray(y, dtype), np.nan)
+        n, p = X.shape
+        name, k = getattr(loss, "name", loss), getattr(loss, "k", 1.0)
+        w, s, offset = spread(weights, n, 1.0), spread(noise_floor, n), spread(offset, n)
+        prior, prior_weight = spread(prior, p), spread(prior_weight, p)
+        self.lower, self.total = spread(lower, p), total
+        self.upper = np.where((prior == 0) & (prior_weight > 0), 0, spread(upper, p))
+        # Rows of ratio losses keep low < μ < high: the noise floor is a lower bound of -s.
+        low, high = (spread(end, n) for end in prediction_bounds or (-s, np.inf))
+
+        valid = np.isfinite(y)
+        can_be_positive = (X[:, self.upper > 0] > 0).any(axis=1) | (offset > low)
+        if name in _OF_RATIO:
+            valid &= (low < y) & (y < high) & (can_be_positive | (name == "relative"))
+        elif name == "poisson":
+            valid &= (y == 0) | ((y > 0) & can_be_positive)
+        bad = np.flatnonzero((w > 0) & ~valid)
+        if bad.size and invalid == "raise":
+            raise ValueError(f"No θ can fit rows {bad} of y. Pass invalid='omit' to drop them.")
+        self.counted = (w > 0) & valid
+        X, y, w, offset, low, high = (v[self.counted] for v in (X, y, w, offset, low, high))
+
+        # Each term is φ, whether φ needs z > 0, A, b and w.
+        terms: list[tuple[Formula, bool, Array, Array, Array]] = []
+        if name in _OF_RATIO:
+            for end in (low, high):
+                rows = np.isfinite(end)
+                span = (y - end)[rows]
+                A, b = X[rows] / span[:, None], (offset - end)[rows] / span
+                terms.append((_OF_RATIO[name], name != "relative", A, b, w[rows]))
+        elif name == "poisson":
+            seen = y > 0
+            A, b = X[seen] / y[seen, None], offset[seen] / y[seen]
+            terms.append((_entropy, True, A, b, (w * y)[seen]))
+            terms.append((_linear, False, X[~seen], offset[~seen], w[~seen]))
+        elif name == "squared":
+            terms.append((_square, False, X, offset - y, w))
+        elif name == "linex":
+            terms.append((_linex, False, -k * X, k * (y - offset), w))
+        else:
+            raise ValueError(f"Unknown loss {loss!r}.")
+        pulled = (prior > 0) & (prior_weight > 0)
+        A = np.eye(p)[pulled] / prior[pulled, None]
+        terms.append((_semilog, True, A, spread(0, len(A)), prior_weight[pulled]))
+        terms.append((_linear, False, spread(l1, p)[None], spread(0, 1), spread(1, 1)))
+        if l2:
+            L = _dense(np.eye(p) if l2_operator is None else l2_operator, dtype)
+            terms.append((_square, False, L, spread(0, len(L)), spread(l2 / 2, len(L))))
+
+        formulas, positive, matrices, shifts, row_weights = zip(*terms, strict=True)
+        self.A, self.b, self.w = np.vstack(matrices), np.hstack(shifts), np.hstack(row_weights)
+        sizes = [len(b) for b in shifts]
+        self.positive = np.repeat(positive, sizes)
+        self.formulas = [
+            (formula, slice(stop - size, stop))
+            for formula, size, stop in zip(formulas, sizes, np.cumsum(sizes), strict=True)
+            if size
+        ]
+
+    def rows(self, theta: Array) -> Array:
+        """Return w φ, w φ' and w φ'' for every row. Outside its domain, φ is infinite."""
+        z = self.A @ theta + self.b
+        out = np.empty((3, len(z)), z.dtype)
+        with np.errstate(all="ignore"):
+            for formula, rows in self.formulas:
+                out[:, rows] = formula(z[rows])
+            out[0, self.positive & (z <= 0)] = np.inf
+            return self.w * out
+
+    def value(self, theta: Array) -> Any:
+        return self.rows(theta)[0].sum()
+
+    def rounding(self, theta: Array, eps: float) -> Any:
+        """Return how far the value may move when each z is off by a relative `eps`."""
+        value, first, second = np.abs(self.rows(theta))
+        error = eps * (np.abs(self.A) @ theta + np.abs(self.b))
+        return eps * value.sum() + first @ error + second @ error**2
+
+    def start(self) -> Array:
+        """Return a feasible point with a finite loss."""
+        A, b = self.A[self.positive], self.b[self.positive]
+        largest = np.abs(A).max(axis=0, initial=0)
+        unit = 1 / np.where(largest > 0, largest, np.inf)
+        if self.total is None:
+            theta = self.lower + np.minimum(unit / len(unit), self.upper - self.lower)
+        else:
+            spare = max(self.total - self.lower.sum(), 0)
+            room = np.minimum(self.upper - self.lower, spare)
+            theta = self.lower + room * (spare and spare / room.sum())
+        if np.isfinite(self.value(theta)):
+            return theta
+        # Maximise the least z, up to 1, over θ / unit.
+        unit = np.where(unit > 0, unit, 1)
+        best = optimize.linprog(
+            np.append(0 * unit, -1),
+            np.column_stack([-A * unit, np.ones(len(b))]),
+            b,
+            None if self.total is None else [np.append(unit / self.total, 0)],
+            None if self.total is None else [1],
+            bounds=[*zip(self.lower / unit, self.upper / unit, strict=True), (None, 1)],
+        )
+        if not best.success or best.x[-1] <= 0:
+            raise ValueError("No θ meets the bounds, total and prediction_bounds together.")
+        return np.clip(best.x[:-1] * unit, self.lower, self.upper)
+
+
+def _minimise_model(f: _Objective, theta: Array, g: Array, root: Array) -> Array:
+    """Return the feasible θ + d that minimises ``g·d + ½ ‖root d‖²``, by an active-set method."""
+    p, eps = len(theta), np.finfo(theta.dtype).eps
+    unit = 1 / np.maximum(np.linalg.norm(root, axis=0), 1e-100)
+    g, low, high = g * unit, (f.lower - theta) / unit, (f.upper - theta) / unit
+    # QR does not square the condition number. The ridge makes a singular model solvable.
+    R = np.linalg.qr(np.vstack([root * unit, np.sqrt(10 * eps) * np.eye(p)]).astype(float), "r")
+    d, held = np.zeros_like(theta), (low == 0) | (high == 0)
+    for _ in range(10 * p):
+        basis, pivot = np.eye(p, dtype=d.dtype), None
+        moving = ~held
+        if f.total is not None and moving.any():  # the softest coefficient keeps the sum
+            pivot = np.argmax(unit * moving)
+            basis[pivot] -= unit / unit[pivot]
+            moving[pivot] = False
+        if moving.any():
+            Z = basis[:, moving]
+            factor = np.linalg.qr(R @ Z.astype(float), "r")
+            slope = ((g + R.T @ (R @ d)) @ Z).astype(float)
+            step = -Z @ linalg.cho_solve((factor, False), slope, check_finite=False)
+            wall = np.where(step < 0, low, high)
+            with np.errstate(all="ignore"):
+                room = np.where(step == 0, np.inf, (wall - d) / step)
+            j = np.argmin(room)
+            d = np.clip(d + min(room[j], 1) * step, low, high)
+            if room[j] < 1:
+                d[j], held[j] = wall[j], True
+                continue
+        pull = np.where(d == low, -1, 1) * ((g + R.T @ (R @ d)) @ basis)
+        pull -= 10 * eps * (np.abs(g) + np.abs(d).sum())  # a pull below this is rounding
+        pull[~held | (low == high)] = 0
+        if pull.max() > 0:
+            held[np.argmax(pull)] = False
+        elif f.total is not None and pivot is None and (low < high).any():
+            held[np.argmax(low < high)] = False  # at a vertex, the sum still needs a pivot
+        else:
+            break
+    inside = np.clip(theta + d * unit, f.lower, f.upper)
+    return np.where(d == low, f.lower, np.where(d == high, f.upper, inside))
+
+
+def _minimise(f: _Objective, theta: Array, descent_steps: int, max_iter: int) -> Solution:
+    """Take steepest descent steps, scaled by the Hessian's diagonal, and then Newton steps."""
+    for n_iter in range(1, max_iter + 1):
+        values, first, second = f.rows(theta)
+        g, root = first @ f.A, np.sqrt(second)[:, None] * f.A  # H = rootᵀ root
+        descending = n_iter <= descent_steps
+        if descending:
+            root = np.diag(np.linalg.norm(root, axis=0))
+        trial = _minimise_model(f, theta, g, root)
+        step = trial - theta
+        noise = 10 * f.rounding(theta, np.finfo(theta.dtype).eps)
+        for length in 0.5 ** np.arange(200):  # Armijo's rule
+            if f.value(trial) <= values.sum() + 1e-4 * length * min(g @ step, 0) + noise:
+                theta = trial
+                break
+            trial = theta + length / 2 * step
+        if not descending and abs(g @ step) <= noise:
+            return Solution(theta, f.value(theta), True, n_iter)
+    return Solution(theta, f.value(theta), False, max_iter)
+
+
+def _prepare(X: Any, y: ArrayLike, point: ArrayLike, space: str, options: Any) -> tuple[Any, ...]:
+    """Return θ, A, and the rows' values and derivatives."""
+    if space not in ("theta", "log"):
+        raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
+    f, point = _Objective(X, y, **options), np.asarray(point, float)
+    theta = np.exp(point) if space == "log" else point
+    return theta, f.A, *f.rows(theta)
+
+
+def loss(X: Any, y: ArrayLike, theta: ArrayLike, *, space: str = "theta", **options: Any) -> float:
+    """Return the whole objective at `theta`.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (N, p)
+    y : array_like of shape (N,)
+    theta : array_like of shape (p,)
+        The coefficients, or their logarithms if `space` is "log".
+    space : {"theta", "log"}
+    **options
+        The options of `semilog.Problem`, except `n_threads`.
+    """
+    _, _, values, _, _ = _prepare(X, y, theta, space, options)
+    return float(values.sum())
+
+
+def gradient(
+    X: Any, y: ArrayLike, theta: ArrayLike, *, space: str = "theta", **options: Any
+) -> Array:
+    """Return the gradient of `loss`, of shape (p,). The arguments are those of `loss`."""
+    point, A, _, first, _ = _prepare(X, y, theta, space, options)
+    return first @ A * (point if space == "log" else 1)
+
+
+def hessian(
+    X: Any, y: ArrayLike, theta: ArrayLike, *, space: str = "theta", **options: Any
+) -> Array:
+    """Return the Hessian of `loss`, of shape (p, p). The arguments are those of `loss`."""
+    point, A, _, first, second = _prepare(X, y, theta, space, options)
+    H = A.T @ (second[:, None] * A)
+    return np.outer(point, point) * H + np.diag(first @ A * point) if space == "log" else H
+
+
+def solve(X: Any, y: ArrayLike, *, max_iter: int = 500, **options: Any) -> Solution:
+    """Minimise `loss` as far as rounding allows: five descent steps, then Newton's method.
+
+    Parameters
+    ----------
+    X, y, **options
+        As in `loss`.
+    max_iter : int
+        The most steps to take.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> from semilog import reference
+    >>> reference.solve([[1, 0], [0, 1], [1, 1], [2, 1]], [2, 3, 6, 5]).theta.round(6)
+    array([1.790018, 2.935075])
+    """
+    f = _Objective(X, y, **options)
+    return _minimise(f, f.start(), descent_steps=5, max_iter=max_iter)
