@@ -169,7 +169,7 @@ class _Objective:
         """Return a feasible point with a finite loss."""
         A, b = self.A[self.positive], self.b[self.positive]
         largest = np.abs(A).max(axis=0, initial=0)
-        unit = 1 / np.where(largest > 0, largest, np.inf)
+        unit = 1 / np.where(largest > 1e-200, largest, np.inf)
         if self.total is None:
             theta = self.lower + np.minimum(unit / len(unit), self.upper - self.lower)
         else:
@@ -178,19 +178,24 @@ class _Objective:
             theta = self.lower + room * (spare and spare / room.sum())
         if np.isfinite(self.value(theta)):
             return theta
-        # Maximise the least z, up to 1, over θ / unit.
-        unit = np.where(unit > 0, unit, 1)
+        # Over θ / unit, maximise the least room, which is z relative to its row's constant.
+        unit = np.minimum(np.where(unit > 0, unit, self.total or 1), self.total or np.inf)
+        size = np.where(b != 0, np.abs(b), 1)
         best = optimize.linprog(
             np.append(0 * unit, -1),
-            np.column_stack([-A * unit, np.ones(len(b))]),
-            b,
+            np.column_stack([-A * unit / size[:, None], np.ones(len(b))]),
+            b / size,
             None if self.total is None else [np.append(unit / self.total, 0)],
             None if self.total is None else [1],
             bounds=[*zip(self.lower / unit, self.upper / unit, strict=True), (None, 1)],
         )
         if not best.success or best.x[-1] <= 0:
-            raise ValueError("No θ meets the bounds, total and prediction_bounds together.")
-        return np.clip(best.x[:-1] * unit, self.lower, self.upper)
+            raise ValueError("Found no θ within the bounds, total and prediction_bounds.")
+        theta = np.clip(best.x[:-1] * unit, self.lower, self.upper)
+        if self.total is not None:  # the linear program keeps the sum only to its tolerance
+            room = np.minimum(theta - self.lower, self.upper - theta)
+            theta[np.argmax(room)] += self.total - theta.sum()
+        return theta
 
 
 def _minimise_model(f: _Objective, theta: Array, g: Array, root: Array) -> Array:

@@ -41,7 +41,9 @@ class Dice:
 
 def draw_matrix(dice, loss):
     rng = dice.rng
-    n, p = rng.integers((40, 13), (600, 60)) if dice.has("medium", 0.03) else rng.integers(1, (40, 13))
+    n, p = (
+        rng.integers((40, 13), (600, 60)) if dice.has("medium", 0.03) else rng.integers(1, (40, 13))
+    )
     if dice.has("wide", 0.15):
         n = rng.integers(1, p + 1)
     X = rng.random((n, p))

@@ -94,7 +94,9 @@ def report(verdicts, routes, listed):
     for route in (*routes, "all default", "all forced"):
         count = counts[route]
         if n := count["solves"]:
-            row = f"{route:12} {n:7} {count['converged'] / n:10.3%} {1e3 * count['seconds'] / n:8.2f}"
+            row = (
+                f"{route:12} {n:7} {count['converged'] / n:10.3%} {1e3 * count['seconds'] / n:8.2f}"
+            )
             print(row, *(f"{count[kind]:{len(kind)}}" for kind in FAULTS), sep="  ")
     for route, seeds in unconverged.items():
         print(f"{len(seeds)} unconverged, {route}:", *seeds[:listed])
