@@ -28,7 +28,10 @@ def _entropy(z: Array) -> tuple[Array, Array, Array]:
 
 
 def _linex(z: Array) -> tuple[Array, Array, Array]:
-    return np.expm1(z) - z, np.expm1(z), np.exp(z)
+    series = np.ones_like(z)  # for small z, where expm1(z) - z cancels
+    for power in range(12, 2, -1):
+        series = 1 + series * z / power
+    return np.where(np.abs(z) < 0.1, series * z**2 / 2, np.expm1(z) - z), np.expm1(z), np.exp(z)
 
 
 def _square(z: Array, centre: float = 0.0) -> tuple[Array, Array, Array]:
@@ -189,12 +192,13 @@ class _Objective:
             None if self.total is None else [1],
             bounds=[*zip(self.lower / unit, self.upper / unit, strict=True), (None, 1)],
         )
-        if not best.success or best.x[-1] <= 0:
+        if best.success:
+            theta = np.clip(best.x[:-1] * unit, self.lower, self.upper)
+            if self.total is not None:  # the linear program keeps the sum only to its tolerance
+                room = np.minimum(theta - self.lower, self.upper - theta)
+                theta[np.argmax(room)] += self.total - theta.sum()
+        if not np.isfinite(self.value(theta)):
             raise ValueError("Found no θ within the bounds, total and prediction_bounds.")
-        theta = np.clip(best.x[:-1] * unit, self.lower, self.upper)
-        if self.total is not None:  # the linear program keeps the sum only to its tolerance
-            room = np.minimum(theta - self.lower, self.upper - theta)
-            theta[np.argmax(room)] += self.total - theta.sum()
         return theta
 
 
@@ -247,14 +251,16 @@ def _minimise(f: _Objective, theta: Array, descent_steps: int, max_iter: int) ->
         descending = n_iter <= descent_steps
         if descending:
             root = np.diag(np.linalg.norm(root, axis=0))
-        trial = _minimise_model(f, theta, g, root)
-        step = trial - theta
-        noise = 10 * f.rounding(theta, np.finfo(theta.dtype).eps)
-        for length in 0.5 ** np.arange(200):  # Armijo's rule
+        target = _minimise_model(f, theta, g, root)
+        step, noise = target - theta, 10 * f.rounding(theta, np.finfo(theta.dtype).eps)
+        # Newton's method only doubles a z that is near 0, so no step may take one there.
+        A, b = f.A[f.positive], f.b[f.positive]
+        fall = np.max(-(A @ step) / (A @ theta + b), initial=0)
+        for length in 0.5 ** np.arange(200) / max(1, fall / 0.95):  # Armijo's rule
+            trial = target if length == 1 else theta + length * step
             if f.value(trial) <= values.sum() + 1e-4 * length * min(g @ step, 0) + noise:
                 theta = trial
                 break
-            trial = theta + length / 2 * step
         if not descending and abs(g @ step) <= noise:
             return Solution(theta, f.value(theta), True, n_iter)
     return Solution(theta, f.value(theta), False, max_iter)

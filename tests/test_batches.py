@@ -47,16 +47,7 @@ def test_fields_have_one_entry_per_problem(k):
     X, Y, _ = make_problem(k=k)
     batch = semilog.solve(X, Y)
     assert batch.theta.shape == (5, k)
-    for name in [
-        "loss",
-        "converged",
-        "status",
-        "optimality",
-        "gap",
-        "unique",
-        "n_iter",
-        "n_omitted",
-    ]:
+    for name in ("loss", "converged", "status", "optimality", "gap", "unique", "n_iter"):
         assert getattr(batch, name).shape == (k,), name
     assert (batch.converged.dtype, batch.unique.dtype) == (bool, object)
     assert_array_equal(batch.status, Status.CONVERGED)

@@ -38,7 +38,6 @@ class Judge:
         if not self.best.converged:
             self.best = min(self.best, self.polish(points[0]), key=lambda point: point.loss)
         self.doubt = 20 * f.rounding(self.best.theta, EXTENDED_EPS)
-        self.slope = f.rows(self.best.theta)[1] @ f.A
         self.is_flat = None
 
     def polish(self, theta):
@@ -50,15 +49,20 @@ class Judge:
             return False
         return f.total is None or abs(theta.sum() - f.total) <= 8 * EPS * len(theta) * f.total
 
+    def minimum_beside(self, theta):
+        """Return the best loss at the sum of `theta`, which meets `total` only to rounding."""
+        f, best = self.f, self.best.theta.copy()
+        if f.total is None:
+            return self.best.loss
+        best[np.argmax(np.minimum(best - f.lower, f.upper - best))] += theta.sum() - best.sum()
+        return f.value(np.clip(best, f.lower, f.upper))
+
     def faults(self, result):
         """Return a description of each thing that is wrong with `result`."""
         f, theta = self.f, result.theta.astype(np.longdouble)
         if not self.is_feasible(result.theta) or not np.isfinite(true := f.value(theta)):
             return [f"infeasible: theta = {result.theta}"]
-        excess = true - self.best.loss - self.doubt
-        if f.total is not None:  # both sums are off by rounding, which has a price
-            price = np.abs(self.slope[self.best.theta > f.lower]).max(initial=0)
-            excess -= price * (abs(theta.sum() - f.total) + abs(self.best.theta.sum() - f.total))
+        excess = true - self.minimum_beside(theta) - self.doubt
         allowed = TOL * (true - self.floor) + self.allowance
         found = []
         if result.converged and excess > allowed:

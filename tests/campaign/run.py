@@ -23,6 +23,7 @@ from judge import Judge
 from nasty import generate
 from routes import DEFAULT, FORCED, ROUTES
 
+import semilog
 from semilog._core import dispatch
 
 FAULTS = ("false converged", "low gap", "wrong loss", "infeasible", "false unique")
@@ -37,7 +38,7 @@ def try_problem(seed, routes):
         start = time.perf_counter()
         try:
             with warnings.catch_warnings(action="error"):
-                warnings.filterwarnings("ignore", category=UserWarning)  # ConvergenceWarning
+                warnings.filterwarnings("ignore", category=semilog.ConvergenceWarning)
                 results[route] = ROUTES[route](case), time.perf_counter() - start
         except Exception as error:
             verdicts.append((seed, route, False, [f"exception: {error!r}"], 0.0))
