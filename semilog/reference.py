@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize
 
 __all__ = ["Solution", "gradient", "hessian", "loss", "solve"]
 
@@ -60,7 +60,7 @@ class Solution(NamedTuple):
 
 
 def _dense(matrix: Any, dtype: DTypeLike) -> Array:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype)
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype)
 
 
 class _Objective:
@@ -192,7 +192,7 @@ class _Objective:
             None if self.total is None else [1],
             bounds=[*zip(self.lower / unit, self.upper / unit, strict=True), (None, 1)],
         )
-        if best.success:
+        if best.x is not None:
             theta = np.clip(best.x[:-1] * unit, self.lower, self.upper)
             if self.total is not None:  # the linear program keeps the sum only to its tolerance
                 room = np.minimum(theta - self.lower, self.upper - theta)
@@ -208,7 +208,8 @@ def _minimise_model(f: _Objective, theta: Array, g: Array, root: Array) -> Array
     unit = 1 / np.maximum(np.linalg.norm(root, axis=0), 1e-100)
     g, low, high = g * unit, (f.lower - theta) / unit, (f.upper - theta) / unit
     # QR does not square the condition number. The ridge makes a singular model solvable.
-    R = np.linalg.qr(np.vstack([root * unit, np.sqrt(10 * eps) * np.eye(p)]).astype(float), "r")
+    ridge = np.sqrt(10 * eps) * np.eye(p)
+    R: Any = np.linalg.qr(np.vstack([root * unit, ridge]).astype(float), "r")
     d, held = np.zeros_like(theta), (low == 0) | (high == 0)
     for _ in range(10 * p):
         basis, pivot = np.eye(p, dtype=d.dtype), None
