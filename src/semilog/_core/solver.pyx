@@ -218,7 +218,7 @@ cdef class Solver:
         """Record the point, and ask the clock and the user whether to go on."""
         cdef Record* records
         cdef double time
-        if not (self.settings.record or self.settings.observer or self.settings.deadline < INFINITY
+        if not (self.settings.record or self.settings.observer != NULL or self.settings.deadline < INFINITY
                 or self.n_iter % 16 == 15 or self.objective.pass_cost > 1e4):
             return RUNNING
         time = now()
@@ -233,7 +233,7 @@ cdef class Solver:
             self.n_records += 1
         if self.settings.record:
             self.records[self.n_iter] = Record(<int>phase, self.at.value, self.at.optimality, time - self.began)
-        if self.settings.observer and phase != START and observe(self):
+        if self.settings.observer != NULL and phase != START and observe(self):
             return STOPPED
         return MAX_TIME if time >= self.settings.deadline else RUNNING
 
