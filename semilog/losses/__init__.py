@@ -1,6 +1,36 @@
 """Losses: small immutable objects, called as ``loss(truth, action)``."""
 
-from semilog.losses._base import Interval, Loss
+from semilog.losses._base import ElementwiseLoss, Interval, Loss
+from semilog.losses._deviance import (
+    Balanced,
+    Deviance,
+    DevianceCriterion,
+    ExponentialFamily,
+    LMeasure,
+)
+from semilog.losses._integrated import Entropy, Predictive
+from semilog.losses._multivariate import (
+    CovarianceRelative,
+    CovarianceSquared,
+    EigenvalueRatio,
+    Mahalanobis,
+    NormalEntropy,
+    Quadratic,
+    Stein,
+    Summed,
+)
+from semilog.losses._scalar import (
+    Absolute,
+    ConfidenceSet,
+    Linear,
+    LocationInvariant,
+    LogQuadratic,
+    ScaleEntropy,
+    ScaleInvariant,
+    ScaleSquared,
+    WeightedSquared,
+    ZeroOne,
+)
 from semilog.losses._smooth import (
     Linex,
     ModifiedSemilog,
@@ -13,14 +43,40 @@ from semilog.losses._smooth import (
 )
 
 __all__ = [
+    "Absolute",
+    "Balanced",
+    "ConfidenceSet",
+    "CovarianceRelative",
+    "CovarianceSquared",
+    "Deviance",
+    "DevianceCriterion",
+    "EigenvalueRatio",
+    "ElementwiseLoss",
+    "Entropy",
+    "ExponentialFamily",
     "Interval",
+    "LMeasure",
+    "Linear",
     "Linex",
+    "LocationInvariant",
+    "LogQuadratic",
     "Loss",
+    "Mahalanobis",
     "ModifiedSemilog",
+    "NormalEntropy",
     "Poisson",
+    "Predictive",
+    "Quadratic",
     "Relative",
     "ReverseEntropy",
+    "ScaleEntropy",
+    "ScaleInvariant",
+    "ScaleSquared",
     "Semilog",
     "SmoothLoss",
     "Squared",
+    "Stein",
+    "Summed",
+    "WeightedSquared",
+    "ZeroOne",
 ]

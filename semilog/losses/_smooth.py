@@ -1,17 +1,13 @@
 """The losses that `solve` takes. Their formulas are in src/kernels/losses.pxi."""
 
 from dataclasses import dataclass
-from math import isfinite
-from typing import Any, ClassVar
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import ClassVar
 
 from semilog._core.elementwise import KINDS, loss_values
-from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Loss
+from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Array, ElementwiseLoss, check_number
 
 
-class SmoothLoss(Loss):
+class SmoothLoss(ElementwiseLoss):
     """A loss that is smooth and convex in the action, which in a fit is the prediction."""
 
     name: ClassVar[str]
@@ -29,11 +25,8 @@ class SmoothLoss(Loss):
         """The constant that the compiled formula takes."""
         return 1.0
 
-    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        t, a = np.broadcast_arrays(np.asarray(truth, float), np.asarray(action, float))
-        out = np.empty(t.shape)
-        loss_values(self.kind, self.parameter, t.ravel(), a.ravel(), out.reshape(-1))
-        return out[()]
+    def _fill(self, t: Array, a: Array, out: Array) -> None:
+        loss_values(self.kind, self.parameter, t, a, out)
 
 
 @dataclass(frozen=True)
@@ -97,8 +90,9 @@ class Linex(SmoothLoss):
     name, kind, signed_matrix = "linex", KINDS["linex"], True
 
     def __post_init__(self) -> None:
-        if not isfinite(self.k) or self.k == 0:
-            raise ValueError(f"k must be finite and not 0, got {self.k!r}.")
+        check_number("k", self.k, REAL)
+        if self.k == 0:
+            raise ValueError("k must not be 0. For the limit of small k, use Squared().")
 
     @property
     def parameter(self) -> float:

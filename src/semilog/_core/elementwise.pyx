@@ -25,3 +25,21 @@ def loss_values(
     if out.shape[0]:
         with nogil:
             kernels.loss_values(kind, parameter, &truth[0], &action[0], &out[0], out.shape[0])
+
+
+def all_between(const double[::1] values, double least, double greatest):
+    """Whether least <= value <= greatest throughout, which a NaN never is."""
+    cdef double[8] outside = [0, 0, 0, 0, 0, 0, 0, 0]  # separate counts let the loop vectorise
+    cdef Py_ssize_t i, j, n = values.shape[0], whole = n - n % 8
+    cdef double value
+    for i in range(0, whole, 8):
+        for j in range(8):
+            value = values[i + j]
+            outside[j] += 0.0 if (least <= value) & (value <= greatest) else 1.0
+    for i in range(whole, n):
+        if not least <= values[i] <= greatest:
+            return False
+    for j in range(8):
+        if outside[j]:
+            return False
+    return True

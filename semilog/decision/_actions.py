@@ -1,0 +1,253 @@
+"""Bayes actions and expected losses: closed forms where they exist, numerical ones elsewhere."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import wrightomega
+
+from semilog import losses
+from semilog.decision._beliefs import Belief, Distribution, Draws, Joint, as_belief
+from semilog.decision._search import minimise
+from semilog.losses._base import Array, Loss, common_shape, refuse
+from semilog.losses._deviance import _Anchored
+from semilog.losses._integrated import _Integrated
+from semilog.losses._multivariate import transpose, whiten
+from semilog.losses._scalar import cost_at
+
+
+def bayes_action(
+    loss: Loss, belief: Any, *, weights: ArrayLike | None = None, axis: int = 0
+) -> Any:
+    """Return the action with the least expected loss.
+
+    Parameters
+    ----------
+    loss : Loss
+        A loss from `semilog.losses`.
+    belief : array_like or frozen scipy.stats distribution
+        Draws of the truth, or its distribution. Other axes, or a distribution's arrays of
+        parameters, are separate truths, except for those that a vector or matrix loss takes.
+    weights : array_like of shape (n_draws,), optional
+        The draws' weights, on any scale. A draw of weight 0 is ignored, whatever it holds.
+    axis : int, default: 0
+        The axis of the draws.
+
+    Returns
+    -------
+    float or ndarray
+        One action for each truth.
+
+    Raises
+    ------
+    InfiniteMomentError
+        If the action needs a moment that the distribution lacks.
+    ValueError
+        If the loss has no Bayes action, or the belief lies outside its domain.
+
+    Examples
+    --------
+    >>> from semilog import decision, losses
+    >>> print(decision.bayes_action(losses.Semilog(), [1, 2, 4]).round(6))
+    1.598078
+    """
+    with np.errstate(all="ignore"):
+        action = best_action(loss, as_belief(loss, belief, weights, axis))
+    refuse("belief", ~np.isfinite(action), "have moments within the range of floating point")
+    return np.array(action)[()]
+
+
+def expected_loss(
+    loss: Loss, belief: Any, action: ArrayLike, *, weights: ArrayLike | None = None, axis: int = 0
+) -> Any:
+    """Return the loss of an action, averaged over a belief about the truth.
+
+    Parameters
+    ----------
+    loss, belief, weights, axis
+        As in `bayes_action`.
+    action : array_like
+        It broadcasts against one draw, so a grid of actions gives a curve.
+
+    Returns
+    -------
+    float or ndarray
+        The expected loss of each action.
+
+    Raises
+    ------
+    InfiniteMomentError
+        If the expectation under a distribution is infinite.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> from semilog import decision, losses
+    >>> decision.expected_loss(losses.Squared(), stats.norm(1, 2), [0, 1, 2])
+    array([5., 4., 5.])
+    """
+    with np.errstate(all="ignore"):
+        checked = as_belief(loss, belief, weights, axis)
+        losses_shape = np.shape(loss(checked.typical, action))  # this also checks the action
+        if isinstance(loss, losses.ConfidenceSet) and loss.contains:
+            losses_shape = ()  # only the user's function knows how truths and sets line up
+        else:
+            action = np.asarray(action, float)
+        one_truth = checked.typical.shape[checked.typical.ndim - loss.truth_ndim :]
+        value = mean_loss(loss, checked.broadcast(losses_shape + one_truth), action)
+    refuse("the expected loss", np.isnan(value), "be a number", np.asarray(value))
+    return np.asarray(value)[()]
+
+
+def best_action(loss: Loss, belief: Belief) -> Array:
+    """The Bayes action. Moments are taken about a typical value, so that no unit overflows."""
+    typical = belief.typical
+    match loss:
+        case losses.Deviance():
+            return deviance_action(loss, belief, typical, 0.0)
+        case _Anchored():
+            share = loss.data_weight / (loss.data_weight + loss.truth_weight)
+            return deviance_action(loss.deviance, belief, loss.data, share)
+        case (
+            losses.Squared()
+            | losses.ScaleEntropy()
+            | losses.Poisson()
+            | losses.ExponentialFamily()
+            | losses.Quadratic()
+            | losses.CovarianceSquared()
+            | losses.Stein()
+        ):
+            return belief.mean()
+        case losses.ReverseEntropy():
+            return _harmonic_mean(belief)
+        case losses.Semilog() | losses.ModifiedSemilog():
+            unit, c = _harmonic_mean(belief), loss.parameter  # in this unit E[1/t] = 1
+            q = belief.expect(lambda t: -(r := unit / t) * np.log(r + (r == 0)), "E[log(t) / t]")
+            return unit * (c / wrightomega(1 - q + np.log(c)))
+        case losses.Relative():
+            unit = _harmonic_mean(belief)
+            return unit / belief.expect(lambda t: np.square(unit / t), "E[1/t²]")
+        case losses.ScaleSquared():
+            unit = belief.mean()
+            return unit * belief.expect(lambda t: np.square(t / unit), "E[t²]")
+        case losses.LogQuadratic():
+            centre = np.log(typical)
+            return np.exp(centre + belief.expect(lambda t: np.log(t) - centre, "E[log t]"))
+        case losses.Linex():
+            return belief.exponential_mean(loss.k)
+        case losses.WeightedSquared():
+            weight = partial(cost_at, "weight", loss.weight)
+            total = belief.expect(lambda t: weight(t) + 0 * t, "E[weight(t)]")
+            refuse("belief", total == 0, "reach truths of positive weight")
+            return belief.expect(lambda t: weight(t) / total * t, "E[weight(t) t]")
+        case losses.Linear(k0, k1):
+            if callable(k0) or callable(k1):
+                return belief.balance(partial(cost_at, "k0", k0), partial(cost_at, "k1", k1))
+            return belief.quantile(k0 / (k0 + k1))
+        case losses.ZeroOne():
+            keep, reject = (mean_loss(loss, belief, action) for action in (0.0, 1.0))
+            return (reject < keep).astype(int)
+        case losses.Summed():
+            return best_action(loss.loss, belief)
+        case losses.NormalEntropy():
+            _check_deviations(belief)
+            mean = belief.mean()
+            spread = np.hypot(mean[..., 1], np.sqrt(belief.variance().sum(-1)))
+            return np.stack([mean[..., 0], spread], -1)
+        case losses.CovarianceRelative():
+            return _relative_covariance(belief)
+        case losses.ConfidenceSet() | losses.EigenvalueRatio():
+            raise ValueError(
+                f"{type(loss).__name__} has no Bayes action: a larger action never loses more. "
+                "Compare given actions with expected_loss or risk."
+            )
+    if loss.truth_ndim:
+        raise TypeError(f"The numerical search takes losses of single numbers, not {loss!r}.")
+    return minimise(partial(mean_loss, loss, belief), belief, loss.action_domain)
+
+
+def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
+    """The expected loss, for a belief already broadcast against the action."""
+    match loss:
+        case losses.Summed():
+            return mean_loss(loss.loss, belief, action).sum(-1)
+        case _Anchored():
+            from_truth = mean_loss(loss.deviance, belief, action) if loss.truth_weight else 0
+            from_data = loss.deviance(loss.data, action)
+            return np.sum(loss.truth_weight * from_truth + loss.data_weight * from_data, -1)
+        case _Integrated():
+            return belief.expect(lambda t: loss._values(t, action), "The expected loss", (action,))
+    if not isinstance(belief, Draws):
+        match loss:
+            case losses.Squared():
+                return loss(belief.mean(), action) + belief.variance()
+            case losses.Deviance("normal"):
+                return loss(belief.mean(), action) + np.multiply(loss.weight, belief.variance())
+            case losses.Quadratic():
+                spread = (belief.covariance() @ loss.root * loss.root).sum((-2, -1))
+                return loss(belief.mean(), action) + spread
+            case losses.CovarianceSquared():
+                return loss(belief.mean(), action) + belief.variance().sum((-2, -1))
+            case losses.CovarianceRelative():
+                inverse, covariance = np.linalg.inv(action), belief.covariance(2)
+                covariance = covariance.reshape(belief.typical.shape * 2)
+                spread = np.einsum("ijkl,...jk,...li->...", covariance, inverse, inverse)
+                return loss(belief.mean(), action) + spread
+            case losses.Stein() if isinstance(belief, Joint):
+                return loss(belief.mean(), action) + belief.log_det_gap()
+            case losses.NormalEntropy():
+                _check_deviations(belief)
+                mean, b = belief.mean(), action[..., 1]
+                gap = belief.expect(lambda t: np.log(np.where([0, 1], t / mean, 1)), "E[log σ]")[
+                    ..., 1
+                ]
+                return loss(mean, action) + belief.variance().sum(-1) / (2 * b * b) - gap
+            case losses.Linex():
+                belief.exponential_mean(loss.k)  # its check sees tails where exp(k t) overflows
+    return belief.expect(lambda t: loss(t, action), "The expected loss", loss._breaks(action))
+
+
+def deviance_action(deviance: losses.Deviance, belief: Belief, data: Array, share: float) -> Array:
+    """The Bayes action for the belief mixed with a point at `data`, which has the given share."""
+    shape = common_shape(belief=belief.typical.shape, data=data.shape)
+    if share == 1:
+        return np.broadcast_to(data, shape)
+    mean = (1 - share) * belief.mean() + share * data
+    if deviance.shift != "zeros":
+        return np.clip(mean, *deviance.action_domain.extremes)
+    # With P(0) = zeros, the derivative vanishes where a² + ((1 - zeros) / 2 - mean) a = mean / 2.
+    zeros = (1 - share) * belief.expect(lambda t: 1.0 * (t == 0), "P(0)") + share * (data == 0)
+    half = (mean - (1 - zeros) / 2) / 2
+    return half + np.hypot(half, np.sqrt(mean / 2))
+
+
+def _harmonic_mean(belief: Belief) -> Array:
+    unit = belief.values.min(0) if isinstance(belief, Draws) else belief.typical
+    return unit / belief.expect(lambda t: unit / t, "E[1/t]")
+
+
+def _check_deviations(belief: Belief) -> None:
+    """One family for both the mean and the deviation must keep the deviation positive."""
+    if isinstance(belief, Joint):
+        belief._unavailable()
+    if isinstance(belief, Distribution):
+        refuse("belief", belief.quadrature.ends[0, ..., 1] < 0, "keep the deviation positive")
+
+
+def _relative_covariance(belief: Belief) -> Array:
+    """Solve E[Σ P Σ] = E[Σ], which is linear in P = inv(S), in units where E[Σ] = I."""
+    mean = belief.mean()
+    stack, p = mean.shape[:-2], mean.shape[-1]
+    factor = np.linalg.cholesky(mean)
+    if isinstance(belief, Draws):
+        covariance = Draws(whiten(belief.values, factor), belief.weights).covariance(2)
+    else:
+        covariance = whiten(belief.covariance(2), np.kron(factor, factor))
+    system = covariance.reshape(*stack, p, p, p, p).swapaxes(-3, -2).reshape(covariance.shape)
+    identity = np.broadcast_to(np.eye(p).reshape(-1, 1), (*stack, p * p, 1))
+    inverse = np.linalg.solve(system + np.eye(p * p), identity).reshape(mean.shape)
+    lost = np.linalg.eigvalsh(inverse)[..., 0] <= 0
+    refuse("belief", lost, "give CovarianceRelative a positive definite minimum")
+    action = factor @ np.linalg.solve(inverse, transpose(factor))
+    return (action + transpose(action)) / 2

@@ -1,0 +1,222 @@
+"""Deviances, and the losses that weigh a deviance from the truth against one from the data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semilog.losses._base import (
+    POSITIVE,
+    REAL,
+    UNIT,
+    Array,
+    ElementwiseLoss,
+    Interval,
+    Loss,
+    check_function,
+    check_number,
+    common_shape,
+    real_array,
+)
+from semilog.losses._scalar import Function, ScaleEntropy
+from semilog.losses._smooth import Poisson, Squared
+
+
+@dataclass(frozen=True)
+class ExponentialFamily(ElementwiseLoss):
+    """A family of your own for `Deviance`. Called as a loss, it gives half the unit deviance.
+
+    Parameters
+    ----------
+    cumulant : callable
+        b(η), elementwise.
+    natural : callable
+        η as a function of the mean: the inverse of b'.
+    domain : Interval, default: all real numbers
+        The possible means and observations.
+    variance : callable, optional
+        b''(η) as a function of the mean. With it, values keep their relative accuracy where truth
+        and action nearly agree. Without it they carry the rounding error of `cumulant`.
+    """
+
+    cumulant: Function
+    natural: Function
+    domain: Interval = REAL
+    variance: Function | None = None
+
+    def __post_init__(self) -> None:
+        check_function("cumulant", self.cumulant)
+        check_function("natural", self.natural)
+        self._set(truth_domain=self.domain, action_domain=self.domain)
+
+    def _fill(self, t: Array, a: Array, out: Array) -> None:
+        inside = Interval(self.domain.low, self.domain.high).extremes  # η is infinite at an end
+        true, taken = self.natural(np.clip(t, *inside)), self.natural(a)
+        b_true, b_taken = self.cumulant(true), self.cumulant(taken)
+        np.maximum(t * (true - taken) - b_true + b_taken, 0, out=out)
+        at_end = np.isinf(taken)
+        out[at_end] = np.where(t[at_end] == a[at_end], 0, np.inf)
+        if self.variance is not None:
+            # Where the terms cancel, integrate (t - m) / variance(m) from a to t instead.
+            near = out < 1e-4 * (abs(t * true) + abs(b_true) + abs(t))
+            near &= abs(self.variance(t) / self.variance(a) - 1) < 0.1
+            nodes, weights = np.polynomial.legendre.leggauss(6)
+            share, error = (nodes[:, None] + 1) / 2, (t - a)[near]
+            heights = share * error / self.variance(t[near] - share * error)
+            out[near] = weights / 2 @ heights * error
+
+
+def _fill_moved(t: Array, a: Array, difference: Array, out: Array) -> None:
+    """The Poisson loss of a moved, and so rounded, pair, rescaled to its exact difference."""
+    same = t == a
+    if same.any():  # any nearby pair has the same loss per squared difference
+        a[same] = np.where(t[same], np.nextafter(t[same], 0), 1)
+    Poisson()._fill(t, a, out)
+    difference /= t - a
+    out *= difference
+    out *= difference
+
+
+class _Binomial(ElementwiseLoss):
+    """Half the unit deviance of a proportion: the Poisson loss of successes and of failures."""
+
+    truth_domain = action_domain = UNIT
+
+    def _fill(self, t: Array, a: Array, out: Array) -> None:
+        _fill_moved(1 - t, 1 - a, t - a, out)
+        successes = np.empty_like(out)
+        Poisson()._fill(t, a, successes)
+        out += successes
+
+
+#: Each named family's loss, and the factor that makes it the unit deviance.
+_FAMILIES: dict[str, tuple[ElementwiseLoss, float]] = {
+    "normal": (Squared(), 1.0),
+    "poisson": (Poisson(), 2.0),
+    "binomial": (_Binomial(), 2.0),
+    "gamma": (ScaleEntropy(), 2.0),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance(ElementwiseLoss):
+    """``2 τ (t (η(t) - η(a)) - b(η(t)) + b(η(a)))``, for an exponential family with cumulant b.
+
+    Parameters
+    ----------
+    family : {"normal", "poisson", "binomial", "gamma"} or ExponentialFamily
+        For the binomial, truth and action are proportions and `weight` is the number of trials.
+    weight : array_like, default: 1
+        τ > 0. It broadcasts with truth and action.
+    shift : {None, "zeros", "all"}
+        For the Poisson family: use ``D(t + ½, a + ½)`` where t is 0, or everywhere.
+    """
+
+    family: str | ExponentialFamily = "normal"
+    weight: ArrayLike = 1.0
+    shift: Literal["zeros", "all"] | None = None
+    _unit: ElementwiseLoss = field(init=False, repr=False)
+    _factor: Array = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        unit: ElementwiseLoss
+        if isinstance(self.family, ExponentialFamily):
+            unit, factor = self.family, 2.0
+        elif isinstance(self.family, str) and self.family in _FAMILIES:
+            unit, factor = _FAMILIES[self.family]
+        else:
+            raise ValueError(
+                f"family must be one of {', '.join(_FAMILIES)} or an ExponentialFamily, "
+                f"got {self.family!r}."
+            )
+        if self.shift not in ((None, "zeros", "all") if self.family == "poisson" else (None,)):
+            raise ValueError(
+                f"shift must be None or, for the Poisson family, 'zeros' or 'all': {self.shift!r}."
+            )
+        weight = POSITIVE.check("weight", self.weight)
+        self._set(weight=weight if weight.ndim else float(weight), _factor=factor * weight)
+        self._set(_unit=unit, truth_domain=unit.truth_domain, action_domain=unit.action_domain)
+
+    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        values = super().__call__(truth, action)
+        if self._factor.ndim == 0:
+            return values
+        common_shape(losses=values.shape, weight=self._factor.shape)
+        return values * self._factor
+
+    def _fill(self, t: Array, a: Array, out: Array) -> None:
+        if self.shift is None:
+            self._unit._fill(t, a, out)
+        else:
+            half = 0.5 if self.shift == "all" else 0.5 * (t == 0)
+            _fill_moved(t + half, a + half, t - a, out)
+        if self._factor.ndim == 0 and self._factor != 1:
+            out *= self._factor
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class _Anchored(Loss):
+    """The sum over the last axis of ``truth_weight D(t, a) + data_weight D(data, a)``."""
+
+    data: Array
+    deviance: Deviance
+    truth_weight: float
+    data_weight: float
+
+    truth_ndim = 1
+
+    def __init__(
+        self, data: ArrayLike, deviance: Deviance, truth_weight: float, data_weight: float
+    ) -> None:
+        self._set(deviance=deviance, truth_weight=truth_weight, data_weight=data_weight)
+        self._set(truth_domain=deviance.truth_domain, action_domain=deviance.action_domain)
+        self._set(data=Loss._check_truth(self, "data", data))
+
+    def _check_truth(self, name: str, values: ArrayLike) -> Array:
+        array = super()._check_truth(name, values)
+        if array.shape[-1] != self.data.shape[-1]:
+            raise ValueError(f"{name} {array.shape} and data {self.data.shape} must end alike.")
+        return array
+
+    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        truth, action = self._check_truth("truth", truth), real_array("action", action)
+        from_truth = self.truth_weight * self.deviance(truth, action)
+        return (from_truth + self.data_weight * self.deviance(self.data, action)).sum(-1)
+
+
+class Balanced(_Anchored):
+    """Zellner's ``w ‖data - a‖² + (1 - w) ‖t - a‖²`` over the last axis, for 0 <= w <= 1."""
+
+    def __init__(self, data: ArrayLike, w: float = 0.5) -> None:
+        check_number("w", w, UNIT)
+        super().__init__(data, Deviance(), 1 - w, w)
+
+
+class DevianceCriterion(_Anchored):
+    """``D(Z, a) + k D(data, a)`` summed over the last axis, where the truth Z is a replicate.
+
+    Parameters
+    ----------
+    data : array_like
+        The observations.
+    deviance : Deviance, str or ExponentialFamily
+        D, or its family.
+    k : float, default: 1
+        The positive weight of the observations against the replicate.
+    """
+
+    def __init__(
+        self, data: ArrayLike, deviance: Deviance | str | ExponentialFamily, k: float = 1.0
+    ) -> None:
+        check_number("k", k, POSITIVE)
+        super().__init__(
+            data, deviance if isinstance(deviance, Deviance) else Deviance(deviance), 1, k
+        )
+
+
+class LMeasure(DevianceCriterion):
+    """Gelfand and Ghosh's ``‖Z - a‖² + k ‖data - a‖²``, where the truth Z is a replicate."""
+
+    def __init__(self, data: ArrayLike, k: float = 1.0) -> None:
+        super().__init__(data, "normal", k)

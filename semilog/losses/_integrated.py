@@ -1,0 +1,124 @@
+"""Losses that are expectations over the data which a truth would produce."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semilog.losses._base import (
+    REAL,
+    Array,
+    ElementwiseLoss,
+    Interval,
+    Loss,
+    check_function,
+    common_shape,
+    refuse,
+)
+from semilog.losses._quadrature import Quadrature
+from semilog.losses._smooth import Linex
+
+Family = Callable[[Array], Any]
+
+
+class _Integrated(Loss):
+    @abstractmethod
+    def _integrate(self, t: Array, a: Array) -> Array:
+        """The losses of two vectors: inf where the integral diverges, NaN where it fails."""
+
+    def _values(self, t: Array, a: Array) -> Array:
+        pairs = np.nditer(
+            [t, a, None],
+            ["external_loop", "buffered", "zerosize_ok"],
+            buffersize=256,  # each pair takes some hundreds of nodes
+        )
+        with pairs, np.errstate(all="ignore"):
+            for truths, actions, out in pairs:
+                out[:] = self._integrate(truths, actions)
+            return pairs.operands[2]
+
+    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        t, a = self._check_truth("truth", truth), self.action_domain.check("action", action)
+        common_shape(truth=t.shape, action=a.shape)
+        values = self._values(t, a)
+        refuse("loss", np.isnan(values), "come from valid distributions that quadrature resolves")
+        return values[()]
+
+
+@dataclass(frozen=True)
+class Entropy(_Integrated):
+    """``E log(f(X | t) / f(X | a))`` for X drawn given t: the Kullback-Leibler divergence.
+
+    Parameters
+    ----------
+    family : callable
+        Maps an array of parameters to a frozen scipy.stats distribution, continuous or discrete,
+        as ``lambda t: scipy.stats.gamma(3, scale=t)`` does.
+    domain : Interval, default: all real numbers
+        The valid parameters.
+    """
+
+    family: Family
+    domain: Interval = REAL
+
+    def __post_init__(self) -> None:
+        check_function("family", self.family)
+        self._set(truth_domain=self.domain, action_domain=self.domain)
+
+    def _integrate(self, t: Array, a: Array) -> Array:
+        true, taken = Quadrature(self.family(t), t.shape), self.family(a)
+        log_taken = taken.logpmf if true.discrete else taken.logpdf
+        (low, high), (first, last) = true.ends, taken.support()
+
+        def log_ratio(x: Array) -> Array:
+            return true.log_density(x) - log_taken(x)
+
+        value = true.expect(log_ratio, (taken.median(),), noise=1e-14)
+        near = value < 1e-4
+        if near.any():
+            # Terms of both signs cancel there. exp(-d) - 1 + d has one sign, and the same mean
+            # but for the weight that the action gives to values which the truth rules out.
+            value[near] = (
+                true.expect(
+                    lambda x: Linex()(0, np.nan_to_num(log_ratio(x) * near)),
+                    (taken.median(),),
+                    noise=1e-14 * np.sqrt(abs(value) + 1e-16),
+                )
+                + taken.cdf(low - true.discrete)
+                + taken.sf(high)
+            )[near]
+        value[(low < first) | (high > last)] = np.inf
+        return np.where(np.isnan(low) | np.isnan(first), np.nan, value)
+
+
+@dataclass(frozen=True)
+class Predictive(_Integrated):
+    """``E loss(Z, a)`` for a future observation Z drawn given the truth.
+
+    Parameters
+    ----------
+    loss : ElementwiseLoss
+        The loss of predicting `a` when Z is observed.
+    family : callable
+        Maps an array of truths to the frozen scipy.stats distribution of Z.
+    domain : Interval, default: all real numbers
+        The valid truths.
+    """
+
+    loss: ElementwiseLoss
+    family: Family
+    domain: Interval = REAL
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.loss, ElementwiseLoss):
+            raise TypeError(f"loss must be an elementwise loss, got {self.loss!r}.")
+        check_function("family", self.family)
+        self._set(truth_domain=self.domain, action_domain=self.loss.action_domain)
+
+    def _integrate(self, t: Array, a: Array) -> Array:
+        future = Quadrature(self.family(t), t.shape)
+        future.check_support("family(truth)", self.loss.truth_domain)
+        return future.expect(lambda z: self.loss(z, a), self.loss._breaks(a))

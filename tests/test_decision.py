@@ -1,0 +1,333 @@
+"""Bayes actions against direct minimisation, tails, risk and the predictive criteria."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, optimize, special, stats
+
+from semilog import losses as L
+from semilog.decision import (
+    InfiniteMomentError,
+    bayes_action,
+    deviance_criterion,
+    expected_loss,
+    l_measure,
+    risk,
+)
+
+RNG = np.random.default_rng(0)
+DRAWS = RNG.gamma(4, 0.5, (101, 3))
+COUNTS = RNG.poisson([0.4, 2, 9], (101, 3))
+WEIGHTS = RNG.random(101)
+MATRICES = stats.wishart(12, np.diag([1, 2]) / 12).rvs(101, random_state=0)
+RATIOS = [
+    L.Semilog(),
+    L.ModifiedSemilog(),
+    L.Relative(),
+    L.ReverseEntropy(),
+    L.LogQuadratic(),
+    L.ScaleSquared(),
+    L.ScaleEntropy(),
+]
+SCALARS = [
+    *RATIOS,
+    L.Squared(),
+    L.WeightedSquared(np.sqrt),
+    L.Poisson(),
+    L.Linex(0.7),
+    L.Linex(-2),
+    L.Absolute(),
+    L.Linear(1, 3),
+    L.Linear(np.sqrt, 2),
+    L.Deviance("gamma", 3),
+    L.Deviance("poisson", shift="all"),
+    L.ExponentialFamily(np.exp, np.log, L.Interval(0)),
+    L.LocationInvariant(lambda e: np.log1p(e**2)),
+    L.ScaleInvariant(lambda r: r**2 + 1 / r),
+]
+
+
+def search(function):
+    return optimize.minimize_scalar(function, bounds=(1e-3, 20), options={"xatol": 1e-10})
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["equal", "weighted"])
+@pytest.mark.parametrize("loss", SCALARS, ids=repr)
+def test_draws_against_direct_minimisation(loss, weights):
+    action = bayes_action(loss, DRAWS.T, weights=weights, axis=1)
+    least = expected_loss(loss, DRAWS, action, weights=weights)
+    for j, draws in enumerate(DRAWS.T):
+        found = search(lambda a, t=draws: np.average(loss(t, a), weights=weights))
+        assert_allclose([action[j], least[j]], [found.x, found.fun], rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", SCALARS, ids=repr)
+def test_distribution_against_direct_minimisation(loss):
+    belief = stats.gamma(6, scale=0.3)
+
+    def direct(a):
+        pieces = integrate.tanhsinh(
+            lambda t: loss(t, a) * belief.pdf(t), [1e-6, a], [a, 60], minlevel=5
+        )
+        return pieces.integral.sum()
+
+    action, found = bayes_action(loss, belief), search(direct)
+    assert_allclose(action, found.x, rtol=1e-6)
+    assert_allclose(expected_loss(loss, belief, action), found.fun, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("loss", "draws"),
+    [
+        (L.Quadratic([[2, 1], [1, 3]]), DRAWS[:, :2]),
+        (L.Mahalanobis([[2, 1], [1, 3]]), DRAWS[:, :2]),
+        (L.Summed(L.ReverseEntropy()), DRAWS),
+        (L.NormalEntropy(), DRAWS[:, :2]),
+        (L.Balanced([1, 2, 3], 0.3), DRAWS),
+        (L.LMeasure([1, 2, 3], 2), DRAWS),
+        (L.DevianceCriterion([0, 1, 0], "poisson", 2), COUNTS),
+        (L.DevianceCriterion([0, 1, 0], L.Deviance("poisson", shift="zeros"), 2), COUNTS),
+        (L.Summed(L.Deviance("poisson", shift="zeros")), COUNTS),
+        (L.Summed(L.Deviance("binomial", [2, 3, 4])), COUNTS / 20),
+        (L.CovarianceSquared(), MATRICES),
+        (L.CovarianceRelative(), MATRICES),
+        (L.Stein(), MATRICES),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_vectors_and_matrices_against_direct_minimisation(loss, draws):
+    def unpack(x):
+        if draws.ndim == 2:
+            return special.expit(x) * draws.max()
+        return (root := np.array([[x[0] + 1, 0], [x[1], x[2] + 1]])) @ root.T
+
+    start = np.zeros(3 if draws.ndim == 3 else draws.shape[1])
+    found = optimize.minimize(
+        lambda x: np.average(loss(draws, unpack(x)), weights=WEIGHTS),
+        start,
+        jac="3-point",
+        tol=1e-8,
+    )
+    action = bayes_action(loss, draws, weights=WEIGHTS)
+    assert_allclose(action, unpack(found.x), rtol=1e-5, atol=1e-7)
+    assert_allclose(expected_loss(loss, draws, action, weights=WEIGHTS), found.fun, rtol=1e-9)
+    stacked = bayes_action(loss, np.stack([draws[::-1], draws]), weights=WEIGHTS, axis=1)
+    assert_allclose(stacked[1], action, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("loss", "belief"),
+    [
+        (L.Quadratic([[2, 1], [1, 3]]), stats.multivariate_normal([1, 2], [[2, -1], [-1, 1]])),
+        (L.Quadratic([[2, 1], [1, 3]]), stats.multivariate_t([1, 2], [[2, -1], [-1, 1]], df=9)),
+        (L.Mahalanobis([[2, 1], [1, 3]]), stats.gamma([2, 5])),
+        (L.Squared(), stats.dirichlet([1, 2])),
+        (L.Balanced([0, 1]), stats.multivariate_normal([1, 2])),
+        (L.NormalEntropy(), stats.gamma([2, 5])),
+        (L.Deviance("poisson", shift="zeros"), stats.poisson([0.5, 3])),
+        *[
+            (loss, family(16, [[2, 1], [1, 3]]))
+            for loss in (L.CovarianceSquared(), L.CovarianceRelative(), L.Stein())
+            for family in (stats.wishart, stats.invwishart)
+        ],
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_distributions_agree_with_their_own_draws(loss, belief):
+    n = 40_000
+    draws = belief.rvs(size=(n, 2) if hasattr(belief, "ppf") else n, random_state=0)
+    action = bayes_action(loss, belief)
+    assert_allclose(action, bayes_action(loss, draws), rtol=0.025)
+    values = loss(draws, action)
+    error = expected_loss(loss, belief, action) - values.mean(0)
+    assert np.all(abs(error) < 4 * values.std(0) / n**0.5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "belief", "exact"),
+    [
+        (L.Linex(1), stats.norm([0, 1e6, 0], [30, 1e-3, 1e-5]), [450, 1e6 + 5e-7, 5e-11]),
+        (L.Linex(0.99), stats.expon(), -np.log(0.01) / 0.99),
+        (L.Linex(2), stats.poisson([0.1, 50]), np.multiply([0.1, 50], np.expm1(2) / 2)),
+        (L.Relative(), stats.lognorm(3, scale=1e-100), 1e-100 * np.exp(-13.5)),
+        (L.ReverseEntropy(), stats.gamma(1.01), 0.01),
+        (L.ScaleSquared(), stats.pareto(2.01), 101),
+        (L.ScaleSquared(), stats.beta(2, 0.1), 3 / 3.1),
+        (L.ScaleSquared(), stats.zipf(7), special.zeta(5) / special.zeta(6)),
+        (L.LogQuadratic(), stats.halfcauchy(scale=3), 3),
+        (L.Absolute(), stats.cauchy(2), 2),
+        (L.Linear(lambda t: 9, 1), stats.cauchy([0, 5]), stats.cauchy([0, 5]).ppf(0.9)),
+        (L.Linear(lambda t: 9, 1), stats.poisson([3, 20]), stats.poisson([3, 20]).ppf(0.9)),
+        (L.ReverseEntropy(), stats.rv_discrete(values=([0.5, 2.5], [0.5, 0.5])), 1 / 1.2),
+        (L.ScaleSquared(), stats.randint(1, 1001), 2001 / 3),
+    ],
+)
+def test_known_actions_under_awkward_distributions(loss, belief, exact):
+    assert_allclose(bayes_action(loss, belief), exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("loss", "belief"),
+    [
+        (L.Squared(), stats.cauchy()),
+        (L.Squared(), stats.pareto([3, 1])),
+        (L.Squared(), stats.invweibull(0.7)),  # SciPy reports a finite mean
+        (L.Squared(), stats.zipf(2)),
+        (L.Squared(), stats.multivariate_t(df=1)),
+        (L.Stein(), stats.invwishart(3, np.eye(2))),
+        (L.Semilog(), stats.expon()),
+        (L.Relative(), stats.gamma(2)),
+        (L.ScaleSquared(), stats.invgamma(2)),
+        (L.Linex(1), stats.expon()),
+        (L.Linex(1), stats.lognorm(0.05)),
+        (L.Linex(-1), stats.t(30)),
+        (L.WeightedSquared(lambda t: 1 / np.log(t + 1)), stats.pareto(1)),
+        (L.LocationInvariant(np.square), stats.t(1)),
+    ],
+)
+def test_infinite_moments_give_no_number(loss, belief):
+    with pytest.raises(InfiniteMomentError, match="infinite"):
+        bayes_action(loss, belief)
+    with pytest.raises(InfiniteMomentError, match="infinite"):
+        expected_loss(loss, belief, np.eye(2) if loss.truth_ndim else 1)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+@pytest.mark.parametrize("loss", [*RATIOS, SCALARS[-1]], ids=repr)
+def test_actions_follow_the_unit(loss, unit):
+    assert_allclose(bayes_action(loss, DRAWS * unit) / unit, bayes_action(loss, DRAWS), rtol=1e-6)
+
+
+def test_linex_for_extreme_k():
+    assert_allclose(bayes_action(L.Linex(1e-14), DRAWS), DRAWS.mean(0), rtol=1e-13)
+    assert_allclose(bayes_action(L.Linex(1e6), DRAWS), DRAWS.max(0) - np.log(101) / 1e6)
+
+
+@pytest.mark.parametrize("loss", SCALARS, ids=repr)
+def test_weights_count_repeats_and_zero_ignores(loss):
+    weighted = bayes_action(loss, [np.nan, 1, 2, -5, 4], weights=[0, 1, 1, 0, 3])
+    assert_allclose(weighted, bayes_action(loss, [1, 2, 4, 4, 4]), rtol=1e-6)
+
+
+def test_search_finds_the_better_mode_and_closed_ends():
+    draws = np.concatenate([np.linspace(-1, 1, 40), np.linspace(49.5, 50.5, 30), [90] * 10])
+    assert_allclose(
+        bayes_action(L.LocationInvariant(lambda e: -np.exp(-(e**2))), draws), 0, atol=1e-6
+    )
+    rounded = L.Predictive(L.Poisson(), lambda t: stats.binom(3, t), L.Interval(0, 1, True))
+    assert bayes_action(rounded, [0.0, 0.0]) == 0
+    with pytest.raises(ValueError, match="a minimum in"):
+        bayes_action(L.LocationInvariant(np.negative), DRAWS)
+
+
+def test_integrated_losses_have_numerical_actions():
+    entropy = L.Entropy(stats.poisson, L.Interval(0))
+    assert_allclose(bayes_action(entropy, DRAWS[:9]), DRAWS[:9].mean(0), rtol=1e-6)
+    predictive = L.Predictive(L.Squared(), lambda t: stats.norm(2 * t, 3))
+    assert_allclose(bayes_action(predictive, DRAWS[:9, 0]), 2 * DRAWS[:9, 0].mean(), rtol=1e-6)
+    assert_allclose(expected_loss(predictive, stats.norm(1, 0.5), 4), 9 + 1 + 4)
+
+
+def test_tests_take_the_smaller_expected_cost():
+    belief, null = stats.norm([0, 1, 2]), L.Interval(high=0)
+    loss, chance = L.ZeroOne(null, k1=19), belief.cdf(0)
+    assert_allclose(expected_loss(loss, belief, [[0], [1]]), [1 - chance, 19 * chance], rtol=1e-9)
+    assert_array_equal(bayes_action(loss, belief), [0, 0, 1])
+    assert bayes_action(L.ZeroOne(null, np.abs, np.abs), [-1, -1, 3]) == 1
+    assert bayes_action(L.ZeroOne(null), [-1, -1, 3]) == 0
+    assert_allclose(expected_loss(L.ZeroOne(lambda t: t < 0), belief, 1), chance, rtol=1e-6)
+
+
+def test_narrow_and_distant_sets_are_not_missed():
+    belief, ends = stats.norm(), np.array([[0.3, 0.3001], [-np.inf, 1], [-7, 7]])
+    outside = belief.cdf(ends[:, 0]) + belief.sf(ends[:, 1])
+    assert_allclose(expected_loss(L.ConfidenceSet(), belief, ends), outside, rtol=1e-8)
+    narrow = L.ZeroOne(L.Interval(0.3, 0.3001))
+    assert_allclose(expected_loss(narrow, belief, 1), 1 - outside[0], rtol=1e-8)
+    assert expected_loss(L.ConfidenceSet(np.isin), [1, 2, 3, 4], [2, 9]) == 0.75
+
+
+def test_a_grid_of_actions_gives_a_curve():
+    grid = np.array([[1.0], [2.0]])
+    expected = L.Semilog()(DRAWS[:, None], grid).mean(0)
+    assert_allclose(expected_loss(L.Semilog(), DRAWS, grid), expected)
+
+
+@pytest.mark.parametrize(
+    ("loss", "belief", "options", "error", "message"),
+    [
+        (L.ConfidenceSet(), DRAWS, {}, ValueError, "ConfidenceSet has no Bayes action"),
+        (L.EigenvalueRatio(), MATRICES, {}, ValueError, "EigenvalueRatio has no Bayes action"),
+        ("squared", DRAWS, {}, TypeError, "loss must be an object"),
+        (L.Semilog(), [[1, 2], [0, 3]], {"axis": 1}, ValueError, r"belief\[1, 0\] is 0"),
+        (L.Semilog(), stats.norm(9), {}, ValueError, r"support in \(0, inf\)"),
+        (L.Semilog(), stats.poisson(9), {}, ValueError, r"support in \(0, inf\)"),
+        (L.Squared(), stats.norm(0, -1), {}, ValueError, "valid parameters"),
+        (L.Squared(), stats.gamma, {}, TypeError, "must be frozen"),
+        (L.Squared(), stats.norm(), {"weights": [1]}, ValueError, "describe draws"),
+        (L.Squared(), [], {}, ValueError, "no draws"),
+        (L.Squared(), 1.0, {}, ValueError, "axis of draws"),
+        (L.Squared(), [1, 2], {"axis": 1}, ValueError, "belief: axis 1"),
+        (L.Squared(), [1, 2], {"weights": [0, 0]}, ValueError, "not all be 0"),
+        (L.Squared(), [1, 2], {"weights": [1, -1]}, ValueError, r"weights\[1\]"),
+        (L.Stein(), -MATRICES, {}, ValueError, r"positive definite, but belief\[0\]"),
+        (L.Absolute(), stats.multivariate_normal([0, 0]), {}, TypeError, "Pass draws"),
+    ],
+)
+def test_refusals(loss, belief, options, error, message):
+    with pytest.raises(error, match=message):
+        bayes_action(loss, belief, **options)
+
+
+def test_least_values():
+    x, mean, variance = np.array([1, 2, 3]), DRAWS.mean(0), DRAWS.var(0)
+    balanced = L.Balanced(x, 0.3)
+    least = expected_loss(balanced, DRAWS, bayes_action(balanced, DRAWS))
+    assert_allclose(least, np.sum(0.3 * 0.7 * (x - mean) ** 2 + 0.7 * variance))
+    result = l_measure(DRAWS, x, k=3)
+    assert_allclose([result.fit, result.penalty], [0.75 * np.sum((mean - x) ** 2), variance.sum()])
+    assert_allclose(result.action, 0.25 * mean + 0.75 * x)
+    assert_allclose(l_measure(stats.poisson([1, 2, 5]), x).value, 8 + 2)
+
+
+@pytest.mark.parametrize("shift", [None, "zeros", "all"])
+def test_deviance_criterion_against_direct_minimisation(shift):
+    x, deviance = [0, 4, 7], L.Deviance("poisson", 2, shift)
+
+    def least(k):
+        return sum(
+            search(lambda a, j=j: deviance(COUNTS[:, j], a).mean() + k * deviance(x[j], a)).fun
+            for j in range(3)
+        )
+
+    result = deviance_criterion(COUNTS.T, x, deviance, k=2, axis=1)
+    assert_allclose([result.value, result.penalty], [least(2), least(0)], rtol=1e-9)
+
+
+def noisy(truth, rng):
+    return rng.normal(truth)
+
+
+def test_risk_and_its_standard_error():
+    result = risk(L.Squared(), np.array([0, 3]), lambda x: x / 2, noisy, n_trials=4000)
+    assert np.all(abs(result.value - [0.25, 2.5]) < 3 * result.standard_error)
+    assert_allclose(result.standard_error, np.sqrt(np.array([1 / 8, 19 / 8]) / 4000), rtol=0.1)
+    same, again, other = (risk(L.Squared(), 0, abs, noisy, n_trials=5, rng=s) for s in (1, 1, 2))
+    assert same.value == again.value != other.value
+
+
+def test_error_rates_and_coverage():
+    test = L.ZeroOne(L.Interval(0, 0, True, True))
+    rates = risk(test, np.array([0, 1]), lambda x: x > 1.645, noisy, n_trials=3000)
+    assert np.all(abs(rates.value - [0.05, stats.norm.cdf(0.645)]) < 3 * rates.standard_error)
+    missed = risk(L.ConfidenceSet(), 2, lambda x: (x - 1.645, x + 1.645), noisy, n_trials=3000)
+    assert abs(missed.value - 0.1) < 3 * missed.standard_error
+
+
+def test_risk_names_a_failed_trial_and_keeps_infinity():
+    with pytest.raises(ValueError, match=r"(?s)action is nan.*trial 0"):
+        risk(L.Squared(), 0, lambda x: np.nan, noisy)
+    with pytest.raises(ValueError, match="n_trials"):
+        risk(L.Squared(), 0, abs, noisy, n_trials=1)
+    result = risk(L.Poisson(), 1, float, lambda t, rng: rng.poisson(t), n_trials=20)
+    assert result.value == result.standard_error == np.inf
