@@ -1,6 +1,7 @@
 """Bayes actions against direct minimisation, tails, risk and the predictive criteria."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, special, stats
@@ -159,6 +160,8 @@ def test_distributions_agree_with_their_own_draws(loss, belief):
         (L.Linear(lambda t: 9, 1), stats.cauchy([0, 5]), stats.cauchy([0, 5]).ppf(0.9)),
         (L.Linear(lambda t: 9, 1), stats.poisson([3, 20]), stats.poisson([3, 20]).ppf(0.9)),
         (L.ReverseEntropy(), stats.rv_discrete(values=([0.5, 2.5], [0.5, 0.5])), 1 / 1.2),
+        (L.Linex(1), stats.poisson([0, 1e-100]), [0, 1e-100 * np.expm1(1)]),
+        (L.WeightedSquared(np.square), stats.pearson3(-2), -2),  # its density stops at 1
         (L.ScaleSquared(), stats.randint(1, 1001), 2001 / 3),
     ],
 )
@@ -277,6 +280,21 @@ def test_a_grid_of_actions_gives_a_curve():
 def test_refusals(loss, belief, options, error, message):
     with pytest.raises(error, match=message):
         bayes_action(loss, belief, **options)
+
+
+def test_labels_in_another_order_are_not_paired():
+    draws = pd.DataFrame(DRAWS, columns=list("abc"))
+    means = draws.mean()
+    assert_allclose(expected_loss(L.Squared(), draws.T, means, axis=1), DRAWS.var(0))
+    for call in (
+        lambda: L.Squared()(draws, means[::-1]),
+        lambda: L.Quadratic(np.eye(3))(means, means[::-1]),
+        lambda: expected_loss(L.Squared(), draws, means[::-1]),
+        lambda: bayes_action(L.Squared(), draws, weights=draws["a"][::-1]),
+        lambda: l_measure(draws, means[::-1]),
+    ):
+        with pytest.raises(ValueError, match="different labels"):
+            call()
 
 
 def test_least_values():

@@ -88,7 +88,7 @@ def expected_loss(
     array([5., 4., 5.])
     """
     with np.errstate(all="ignore"):
-        checked = as_belief(loss, belief, weights, axis)
+        checked = as_belief(loss, belief, weights, axis, action=action)
         losses_shape = np.shape(loss(checked.typical, action))  # this also checks the action
         if isinstance(loss, losses.ConfidenceSet) and loss.contains:
             losses_shape = ()  # only the user's function knows how truths and sets line up

@@ -11,7 +11,16 @@ from numpy.typing import ArrayLike
 from scipy import special, stats
 from scipy.optimize import elementwise
 
-from semilog.losses._base import NON_NEGATIVE, REAL, Array, Loss, real_array, refuse
+from semilog.losses._base import (
+    NON_NEGATIVE,
+    REAL,
+    Array,
+    Loss,
+    check_labels,
+    labels,
+    real_array,
+    refuse,
+)
 from semilog.losses._quadrature import Quadrature, signed_log
 
 Function = Callable[[Array], Any]
@@ -265,12 +274,21 @@ class Joint(Belief):
         return np.sum(logs - np.log((df - p - 1) / 2))
 
 
-def as_belief(loss: Loss, belief: Any, weights: ArrayLike | None, axis: int) -> Belief:
-    """Check a user's belief against the loss's domain."""
+def as_belief(
+    loss: Loss, belief: Any, weights: ArrayLike | None, axis: int, **paired: Any
+) -> Belief:
+    """Check a user's belief against the loss's domain, and the labels of what it is paired with."""
     if not isinstance(loss, Loss):
         raise TypeError(f"loss must be an object from semilog.losses, such as Squared(): {loss!r}.")
+    if hasattr(belief, "icdf"):
+        raise TypeError("belief must be a frozen distribution, as stats.norm(0, 1) is, or draws.")
     if not hasattr(belief, "rvs"):
-        return _as_draws(loss, real_array("belief", belief), weights, axis)
+        draws = _as_draws(loss, real_array("belief", belief), weights, axis)
+        if axes := labels(belief):
+            check_labels("belief and weights", [axes.pop(axis)], labels(weights))
+            for name, other in paired.items():
+                check_labels(f"belief and {name}", axes, labels(other))
+        return draws
     if weights is not None or axis != 0:
         raise ValueError("weights and axis describe draws. Leave them out for a distribution.")
     if callable(belief):
@@ -316,4 +334,7 @@ def _as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) -
         draws = np.moveaxis(loss._check_truth("belief", values), axis, 0)
     else:
         draws = loss._check_truth("belief (draws first)", np.moveaxis(values, axis, 0))
-    return Draws(draws, None if weights is None else weights / weights.sum())
+    if weights is None:
+        return Draws(draws, None)
+    kept = slice(None) if weights.all() else weights > 0
+    return Draws(draws[kept], weights[kept] / weights.sum())

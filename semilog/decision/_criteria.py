@@ -65,7 +65,7 @@ def deviance_criterion(
     loss = DevianceCriterion(data, deviance, k)
     unit = loss.deviance
     with np.errstate(all="ignore"):
-        belief = as_belief(loss, replicates, weights, axis)
+        belief = as_belief(loss, replicates, weights, axis, data=data)
         centre, action = best_action(unit, belief), best_action(loss, belief)
         penalty = mean_loss(unit, belief, centre)
         if unit.shift == "zeros":

@@ -1,6 +1,7 @@
 """What every loss has in common: its domain, its checks and its evaluation in blocks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, nextafter
@@ -10,11 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._core.elementwise import all_between
+from semilog._core.elementwise import STEPS, all_between, loss_values
 
 Array = NDArray[Any]
 
-BLOCK = 16384  # values at a time: the operands and a formula's temporaries stay in the L2 cache
+BLOCK = 65536  # values at a time: Python's overhead vanishes, and temporaries stay in cache
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,38 @@ def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"The shapes of {listed} do not broadcast together.") from None
 
 
+def labels(values: Any) -> list[Any]:
+    """The axes of a pandas object; other arrays have none."""
+    return list(getattr(values, "axes", ()))
+
+
+def check_labels(names: str, first: Sequence[Any], second: Sequence[Any]) -> None:
+    """Refuse to pair pandas axes by position, from the last one back, if their labels differ."""
+    if not all(x.equals(y) for x, y in zip(first[::-1], second[::-1], strict=False)):
+        raise ValueError(
+            f"{names} have different labels, or the same in another order. "
+            "Align them with reindex, or pass arrays to pair them by position."
+        )
+
+
+def in_blocks(fill: Callable[..., None], *operands: Array, size: int = BLOCK) -> Any:
+    """Broadcast without copies: call ``fill(*blocks, out)`` on contiguous float64 vectors."""
+    read: Any = ["readonly", "contig", "aligned"]
+    blocks = np.nditer(
+        [*operands, None],
+        ["external_loop", "buffered", "zerosize_ok"],
+        [read] * len(operands) + [["writeonly", "allocate", "contig"]],
+        op_dtypes=[np.float64] * (len(operands) + 1),
+        casting="same_kind",
+        buffersize=size,
+    )
+    with blocks, np.errstate(all="ignore"):
+        for block in blocks:
+            fill(*block)
+        result = blocks.operands[-1]
+    return result if result.ndim else result[()]
+
+
 class Loss(ABC):
     """An immutable loss, called as ``loss(truth, action)``.
 
@@ -146,29 +179,33 @@ class Loss(ABC):
 class ElementwiseLoss(Loss):
     """A loss of one number against another, checked and computed a block at a time."""
 
-    @abstractmethod
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        """Write the losses of one block: valid, contiguous float64 vectors of one length."""
+    #: The compiled formula, or first step, that shares a pass with the domain checks.
+    kind: ClassVar[int] = STEPS["check"]
+
+    @property
+    def parameter(self) -> float:
+        """The constant that the compiled formula takes."""
+        return 1.0
+
+    def _fill(self, t: Array, a: Array, out: Array) -> bool:
+        """Write the losses of one block. Return whether it lay in the domain."""
+        ranges = self.truth_domain.extremes, self.action_domain.extremes
+        if valid := loss_values(self.kind, self.parameter, t, a, out, *ranges):
+            self._finish(t, a, out)
+        return valid
+
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
+        """Turn what the compiled pass left in `out` into the losses."""
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        truth, action = real_array("truth", truth), real_array("action", action)
-        if truth.shape != action.shape:
-            common_shape(truth=truth.shape, action=action.shape)
-        read: Any = ["readonly", "contig", "aligned"]
-        blocks = np.nditer(
-            [truth, action, None],
-            ["external_loop", "buffered", "zerosize_ok"],
-            [read, read, ["writeonly", "allocate", "contig"]],
-            op_dtypes=[np.float64] * 3,
-            casting="same_kind",
-            buffersize=BLOCK,
-        )
-        truth_range, action_range = self.truth_domain.extremes, self.action_domain.extremes
-        with blocks, np.errstate(all="ignore"):
-            for t, a, out in blocks:
-                if not (all_between(t, *truth_range) and all_between(a, *action_range)):
-                    self.truth_domain.check("truth", truth)
-                    self.action_domain.check("action", action)
-                self._fill(t, a, out)
-            result = blocks.operands[2]
-        return result if result.ndim else result[()]
+        check_labels("truth and action", labels(truth), labels(action))
+        truths, actions = real_array("truth", truth), real_array("action", action)
+        if truths.shape != actions.shape:
+            common_shape(truth=truths.shape, action=actions.shape)
+
+        def fill(t: Array, a: Array, out: Array) -> None:
+            if not self._fill(t, a, out):
+                self.truth_domain.check("truth", truths)
+                self.action_domain.check("action", actions)
+
+        return in_blocks(fill, truths, actions)

@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semilog._core.elementwise import STEPS
 from semilog.losses._base import (
+    NON_NEGATIVE,
     POSITIVE,
     REAL,
     UNIT,
@@ -50,7 +52,7 @@ class ExponentialFamily(ElementwiseLoss):
         check_function("natural", self.natural)
         self._set(truth_domain=self.domain, action_domain=self.domain)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
         inside = Interval(self.domain.low, self.domain.high).extremes  # η is infinite at an end
         true, taken = self.natural(np.clip(t, *inside)), self.natural(a)
         b_true, b_taken = self.cumulant(true), self.cumulant(taken)
@@ -67,27 +69,18 @@ class ExponentialFamily(ElementwiseLoss):
             out[near] = weights / 2 @ heights * error
 
 
-def _fill_moved(t: Array, a: Array, difference: Array, out: Array) -> None:
-    """The Poisson loss of a moved, and so rounded, pair, rescaled to its exact difference."""
-    same = t == a
-    if same.any():  # any nearby pair has the same loss per squared difference
-        a[same] = np.where(t[same], np.nextafter(t[same], 0), 1)
-    Poisson()._fill(t, a, out)
-    difference /= t - a
-    out *= difference
-    out *= difference
-
-
 class _Binomial(ElementwiseLoss):
-    """Half the unit deviance of a proportion: the Poisson loss of successes and of failures."""
-
+    kind = STEPS["binomial"]
     truth_domain = action_domain = UNIT
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        _fill_moved(1 - t, 1 - a, t - a, out)
-        successes = np.empty_like(out)
-        Poisson()._fill(t, a, successes)
-        out += successes
+
+class _ShiftAll(ElementwiseLoss):
+    kind = STEPS["shift_all"]
+    truth_domain = action_domain = NON_NEGATIVE
+
+
+class _ShiftZeros(_ShiftAll):
+    kind = STEPS["shift_zeros"]
 
 
 #: Each named family's loss, and the factor that makes it the unit deviance.
@@ -134,6 +127,8 @@ class Deviance(ElementwiseLoss):
             raise ValueError(
                 f"shift must be None or, for the Poisson family, 'zeros' or 'all': {self.shift!r}."
             )
+        if self.shift:
+            unit = _ShiftAll() if self.shift == "all" else _ShiftZeros()
         weight = POSITIVE.check("weight", self.weight)
         self._set(weight=weight if weight.ndim else float(weight), _factor=factor * weight)
         self._set(_unit=unit, truth_domain=unit.truth_domain, action_domain=unit.action_domain)
@@ -145,14 +140,11 @@ class Deviance(ElementwiseLoss):
         common_shape(losses=values.shape, weight=self._factor.shape)
         return values * self._factor
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        if self.shift is None:
-            self._unit._fill(t, a, out)
-        else:
-            half = 0.5 if self.shift == "all" else 0.5 * (t == 0)
-            _fill_moved(t + half, a + half, t - a, out)
+    def _fill(self, t: Array, a: Array, out: Array) -> bool:
+        valid = self._unit._fill(t, a, out)
         if self._factor.ndim == 0 and self._factor != 1:
             out *= self._factor
+        return valid
 
 
 @dataclass(frozen=True, eq=False, init=False)

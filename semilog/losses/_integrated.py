@@ -16,6 +16,7 @@ from semilog.losses._base import (
     Loss,
     check_function,
     common_shape,
+    in_blocks,
     refuse,
 )
 from semilog.losses._quadrature import Quadrature
@@ -30,22 +31,17 @@ class _Integrated(Loss):
         """The losses of two vectors: inf where the integral diverges, NaN where it fails."""
 
     def _values(self, t: Array, a: Array) -> Array:
-        pairs = np.nditer(
-            [t, a, None],
-            ["external_loop", "buffered", "zerosize_ok"],
-            buffersize=256,  # each pair takes some hundreds of nodes
-        )
-        with pairs, np.errstate(all="ignore"):
-            for truths, actions, out in pairs:
-                out[:] = self._integrate(truths, actions)
-            return pairs.operands[2]
+        def fill(truths: Array, actions: Array, out: Array) -> None:
+            out[:] = self._integrate(truths, actions)
+
+        return in_blocks(fill, t, a, size=256)  # each pair takes some hundreds of nodes
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         t, a = self._check_truth("truth", truth), self.action_domain.check("action", action)
         common_shape(truth=t.shape, action=a.shape)
         values = self._values(t, a)
         refuse("loss", np.isnan(values), "come from valid distributions that quadrature resolves")
-        return values[()]
+        return values
 
 
 @dataclass(frozen=True)

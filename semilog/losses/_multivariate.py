@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog.losses._base import POSITIVE, REAL, Array, Loss, common_shape, refuse
+from semilog.losses._base import (
+    POSITIVE,
+    REAL,
+    Array,
+    Loss,
+    check_labels,
+    common_shape,
+    labels,
+    refuse,
+)
 from semilog.losses._smooth import Linex, ReverseEntropy
 
 ASYMMETRY = 1e-6  # in units of correlation: lets through the rounding of an inverse or of float32
@@ -50,6 +59,7 @@ class _ArrayLoss(Loss):
     def _formula(self, t: Array, a: Array) -> Any: ...
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        check_labels("truth and action", labels(truth), labels(action))
         t, a = self._check_truth("truth", truth), self._check_truth("action", action)
         if t.shape[-1] != a.shape[-1]:
             raise ValueError(f"truth {t.shape} and action {a.shape} must end in the same size.")
@@ -72,7 +82,8 @@ class Summed(Loss):
         self._set(truth_domain=self.loss.truth_domain, action_domain=self.loss.action_domain)
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        return self.loss(self._check_truth("truth", truth), action).sum(-1)
+        self._check_truth("truth", truth)
+        return self.loss(truth, action).sum(-1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -113,7 +113,10 @@ class Quadrature:
         peak = log.max((0, 1))
         peak = np.where(np.isfinite(peak), peak, 0)
         matters = (log > peak - NEGLIGIBLE) | (weighty & (log_weight > -NEGLIGIBLE))
-        reach = np.minimum(np.where(matters, index, 0).max(0) + 1, last)
+        # A density that drops to 0 from a sizeable value has reached an end that SciPy left out.
+        after = np.minimum(last + 1, PROBES - 1)
+        ended = (_pick(log_weight, last) > -NEGLIGIBLE) & (_pick(log_weight, after) == -np.inf)
+        reach = np.minimum(np.where(matters, index, 0).max(0) + 1, last + ended)
 
         # The last three probes give two rates of decay, which agree in a power-law tail.
         ending = np.maximum(last - self.column([2, 1, 0]), 0)
@@ -123,7 +126,9 @@ class Quadrature:
         rest = np.exp(logs[2] - peak) / rate
         doubt = np.where(earlier > 0, rest * abs(rate / earlier - 1), rest)
         rest = np.where((rate > 1e-6) & (doubt < 1e-6), rest * _pick(sign, last), np.inf)
-        vanishes = np.isinf(logs).any(0) | (self.discrete & np.isfinite(self.ends))
+        vanishes = ended | np.isinf(logs).any(0)
+        if self.discrete:  # probes coincide where only a few values have any mass
+            vanishes |= np.isfinite(self.ends) | (np.diff(w, axis=0) == 0).any(0)
         rest = np.where(vanishes, 0, rest)
         rest = np.where((broken & (log_weight > -NEGLIGIBLE)).any(0), np.inf, rest)
         return _Tail(_pick(v, reach), peak, rest)

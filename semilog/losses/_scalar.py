@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semilog._core.elementwise import KINDS, STEPS, all_between
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,
+    REAL,
     UNIT,
     Array,
     ElementwiseLoss,
@@ -18,10 +20,10 @@ from semilog.losses._base import (
     check_function,
     check_number,
     common_shape,
+    in_blocks,
     real_array,
     refuse,
 )
-from semilog.losses._smooth import Relative, ReverseEntropy
 
 Function = Callable[[Array], Any]
 #: A number, or an elementwise function of the truth. Neither may be negative.
@@ -48,16 +50,13 @@ def _check_costs(domain: Interval, **costs: Cost) -> None:
             check_number(name, cost, domain)
 
 
-def _subtract(t: Array, a: Array, out: Array) -> Any:
-    """Write t - a, halved where it would overflow. Return the divisors, or None if all are 1."""
-    try:
-        with np.errstate(over="raise"):
-            np.subtract(t, a, out=out)
-    except FloatingPointError:
-        divisor = 1.0 + np.isinf(t - a)
-        np.subtract(t / divisor, a / divisor, out=out)
-        return divisor
-    return None
+def _halve_overflows(t: Array, a: Array, difference: Array) -> Any:
+    """Halve t - a where it overflowed, and return an index to those places."""
+    if all_between(difference, *REAL.extremes):
+        return slice(0)
+    huge = np.isinf(difference)
+    difference[huge] = t[huge] / 2 - a[huge] / 2
+    return huge
 
 
 @dataclass(frozen=True)
@@ -72,14 +71,15 @@ class WeightedSquared(ElementwiseLoss):
 
     weight: Cost
 
+    kind = STEPS["difference"]
+
     def __post_init__(self) -> None:
         _check_costs(POSITIVE, weight=self.weight)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        divisor = _subtract(t, a, out)
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
+        huge = _halve_overflows(t, a, out)
         out *= cost_at("weight", self.weight, t) * out
-        if divisor is not None:
-            out *= divisor**2
+        out[huge] *= 4
 
 
 @dataclass(frozen=True)
@@ -96,18 +96,16 @@ class Linear(ElementwiseLoss):
     k0: Cost = 1.0
     k1: Cost = 1.0
 
+    kind = STEPS["difference"]
+
     def __post_init__(self) -> None:
         _check_costs(POSITIVE, k0=self.k0, k1=self.k1)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        divisor = _subtract(t, a, out)
-        if self.k0 == self.k1 == 1:
-            np.abs(out, out=out)
-        else:
-            over = -1.0 * cost_at("k1", self.k1, t) * out
-            np.maximum(over, cost_at("k0", self.k0, t) * out, out=out)
-        if divisor is not None:
-            out *= divisor
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
+        huge = _halve_overflows(t, a, out)
+        over = -1.0 * cost_at("k1", self.k1, t) * out
+        np.maximum(over, cost_at("k0", self.k0, t) * out, out=out)
+        out[huge] *= 2
 
 
 @dataclass(frozen=True)
@@ -117,40 +115,44 @@ class Absolute(Linear):
     k0: Cost = field(default=1.0, init=False, repr=False)
     k1: Cost = field(default=1.0, init=False, repr=False)
 
+    kind, _finish = STEPS["distance"], ElementwiseLoss._finish
+
 
 @dataclass(frozen=True)
 class LogQuadratic(ElementwiseLoss):
     """``log(action / truth)**2``."""
 
+    kind = STEPS["gap"]  # the greater over the lesser, less 1
     truth_domain = action_domain = POSITIVE
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        np.abs(np.subtract(t, a, out=out), out=out)
-        out /= np.minimum(t, a)
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
         np.log1p(out, out=out)
         if out.max() == np.inf:
             np.copyto(out, np.log(t) - np.log(a), where=np.isinf(out))
         out *= out
 
 
+class _Swapped(ElementwiseLoss):
+    """One of the solver's losses of the ratio, with truth and action exchanged."""
+
+    truth_domain = action_domain = POSITIVE
+
+    def _fill(self, t: Array, a: Array, out: Array) -> bool:
+        return super()._fill(a, t, out)
+
+
 @dataclass(frozen=True)
-class ScaleSquared(ElementwiseLoss):
+class ScaleSquared(_Swapped):
     """``(truth / action - 1)**2``."""
 
-    truth_domain = action_domain = POSITIVE
-
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        Relative()._fill(a, t, out)
+    kind = KINDS["relative"]
 
 
 @dataclass(frozen=True)
-class ScaleEntropy(ElementwiseLoss):
+class ScaleEntropy(_Swapped):
     """``r - log r - 1`` with r = truth / action: the entropy loss for an exponential's mean."""
 
-    truth_domain = action_domain = POSITIVE
-
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        ReverseEntropy()._fill(a, t, out)
+    kind = KINDS["reverse_entropy"]
 
 
 @dataclass(frozen=True)
@@ -159,11 +161,13 @@ class LocationInvariant(ElementwiseLoss):
 
     g: Function
 
+    kind = STEPS["difference"]
+
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        out[:] = self.g(np.subtract(t, a, out=out))
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
+        out[:] = self.g(out)
 
 
 @dataclass(frozen=True)
@@ -172,13 +176,14 @@ class ScaleInvariant(ElementwiseLoss):
 
     g: Function
 
+    kind = STEPS["ratio"]
     truth_domain = action_domain = POSITIVE
 
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        out[:] = self.g(np.divide(t, a, out=out))
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
+        out[:] = self.g(out)
 
 
 @dataclass(frozen=True)
@@ -214,7 +219,7 @@ class ZeroOne(ElementwiseLoss):
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return (self.null.low, self.null.high) if isinstance(self.null, Interval) else ()
 
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
+    def _finish(self, t: Array, a: Array, out: Array) -> None:
         holds = self.null.contains(t) if isinstance(self.null, Interval) else self.null(t)
         holds, rejected = np.asarray(holds, bool), a == 1
         np.multiply(holds & rejected, cost_at("k1", self.k1, t), out=out)
@@ -239,17 +244,20 @@ class ConfidenceSet(Loss):
             check_function("contains", self.contains)
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        t = self._check_truth("truth", truth)
         if self.contains is not None:
-            return np.logical_not(self.contains(t, action)).astype(float)
-        ends = real_array("action", action)
+            return np.logical_not(self.contains(REAL.check("truth", truth), action)).astype(float)
+        truths, ends = real_array("truth", truth), real_array("action", action)
         if ends.shape[-1:] != (2,):
             raise ValueError(f"action must hold (low, high) on its last axis, got {ends.shape}.")
-        low, high = ends[..., 0], ends[..., 1]
-        common_shape(truth=t.shape, intervals=low.shape)
-        missed = (t < low) | (t > high)
-        refuse("action", ~(low <= high), "have low <= high", ends)
-        return missed.astype(float)
+        common_shape(truth=truths.shape, intervals=ends.shape[:-1])
+
+        def fill(t: Array, low: Array, high: Array, out: Array) -> None:
+            if not (all_between(t, *REAL.extremes) and (low <= high).all()):
+                REAL.check("truth", truths)
+                refuse("action", ~(ends[..., 0] <= ends[..., 1]), "have low <= high", ends)
+            out[:] = (t < low) | (t > high)
+
+        return in_blocks(fill, truths, ends[..., 0], ends[..., 1])
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return () if self.contains else tuple(np.moveaxis(action, -1, 0))

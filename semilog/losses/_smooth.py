@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from semilog._core.elementwise import KINDS, loss_values
-from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Array, ElementwiseLoss, check_number
+from semilog._core.elementwise import KINDS
+from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, ElementwiseLoss, check_number
 
 
 class SmoothLoss(ElementwiseLoss):
     """A loss that is smooth and convex in the action, which in a fit is the prediction."""
 
     name: ClassVar[str]
-    kind: ClassVar[int]
     #: Whether it depends on action / truth alone, and so takes a noise floor.
     of_ratio: ClassVar[bool] = False
     #: Whether X may hold negative entries.
@@ -19,14 +18,6 @@ class SmoothLoss(ElementwiseLoss):
     #: Its least value, and action / truth where that is reached.
     floor: ClassVar[float] = 0.0
     best_ratio: ClassVar[float] = 1.0
-
-    @property
-    def parameter(self) -> float:
-        """The constant that the compiled formula takes."""
-        return 1.0
-
-    def _fill(self, t: Array, a: Array, out: Array) -> None:
-        loss_values(self.kind, self.parameter, t, a, out)
 
 
 @dataclass(frozen=True)
