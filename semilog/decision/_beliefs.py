@@ -206,7 +206,7 @@ class Distribution(Belief):
         f = per_parameter(lambda x: excess(centre + unit * x), np.zeros(centre.shape))
         index = (np.arange(centre.size).reshape(centre.shape),)
         # bracket_root moves both ends in one call, so the ends take turns here instead.
-        ends = [np.full(centre.shape, side) for side in (-1.0, 1.0)]
+        ends = np.full(centre.shape, -1.0), np.full(centre.shape, 1.0)
         for end in ends:
             while (short := (f(end, *index) * np.sign(end) < 0) & (abs(end) < 1e150)).any():
                 end[short] *= 4
@@ -295,7 +295,8 @@ def as_belief(
         if not hasattr(belief, "ppf") or belief.numargs:
             raise TypeError("belief must be frozen: call the distribution with its parameters.")
         belief = belief()
-    if hasattr(table := getattr(belief, "dist", None), "xk"):  # rv_discrete(values=...)
+    if hasattr(getattr(belief, "dist", None), "xk"):  # rv_discrete(values=...)
+        table = belief.dist
         return _as_draws(loss, table.xk + (belief.support()[0] - table.xk[0]), table.pk, 0)
     result: Belief
     if hasattr(belief, "ppf"):

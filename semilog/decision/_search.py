@@ -1,6 +1,7 @@
 """The numerical Bayes action, for all parameters at once."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import elementwise
@@ -33,7 +34,7 @@ def minimise(expected: Callable[[Array], Array], belief: Belief, domain: Interva
     f = per_parameter(lambda x: expected(action(x)), zero)
     index = (np.arange(origin.size).reshape(origin.shape),)
     limits = {"xmin": (low - origin) / step, "xmax": (high - origin) / step}
-    around = elementwise.bracket_minimum(
+    around: Any = elementwise.bracket_minimum(
         f, zero, xl0=zero - 1, xr0=zero + 1, args=index, maxiter=100, **limits
     )
     found = elementwise.find_minimum(

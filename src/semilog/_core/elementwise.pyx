@@ -81,7 +81,7 @@ cdef inline bint between(const double* values, Py_ssize_t n, Range allowed) noex
 cdef void moved_poisson(
     int kind, const double* t, const double* a, double* out, Py_ssize_t n
 ) noexcept nogil:
-    """The Poisson loss of a pair that is moved, and so rounded, rescaled to its exact difference."""
+    """The Poisson loss of a moved, and so rounded, pair, rescaled to its exact difference."""
     cdef double[RUN] true, taken
     cdef double sign = -1 if kind == BINOMIAL else 1, at_zero = 1 if kind == BINOMIAL else 0.5
     cdef double elsewhere = 0 if kind == SHIFT_ZEROS else at_zero, move, ratio
