@@ -64,30 +64,26 @@ class Entropy(_Integrated):
         check_function("family", self.family)
         self._set(truth_domain=self.domain, action_domain=self.domain)
 
-    def _integrate(self, t: Array, a: Array) -> Array:
+    def _integrate(self, t: Array, a: Array, rough: Array | None = None) -> Array:
         true, taken = Quadrature(self.family(t), t.shape), self.family(a)
         log_taken = taken.logpmf if true.discrete else taken.logpdf
-        (low, high), (first, last) = true.ends, taken.support()
+        (low, high), (first, last), kinks = true.ends, taken.support(), (taken.median(),)
 
         def log_ratio(x: Array) -> Array:
             return true.log_density(x) - log_taken(x)
 
-        value = true.expect(log_ratio, (taken.median(),), noise=1e-14)
-        near = value < 1e-4
-        if near.any():
-            # Terms of both signs cancel there. exp(-d) - 1 + d has one sign, and the same mean
-            # but for the weight that the action gives to values which the truth rules out.
-            value[near] = (
-                true.expect(
-                    lambda x: Linex()(0, np.nan_to_num(log_ratio(x) * near)),
-                    (taken.median(),),
-                    noise=1e-14 * np.sqrt(abs(value) + 1e-16),
-                )
-                + taken.cdf(low - true.discrete)
-                + taken.sf(high)
-            )[near]
+        if rough is not None:
+            # Near agreement, terms d of both signs cancel. exp(-d) - 1 + d has one sign, and the
+            # same mean but for the weight that the action gives to values the truth rules out.
+            noise = 1e-14 * np.sqrt(abs(rough) + 1e-16)
+            shared = true.expect(lambda x: Linex()(0, np.nan_to_num(log_ratio(x))), kinks, noise)
+            return shared + taken.cdf(low - true.discrete) + taken.sf(high)
+        value = true.expect(log_ratio, kinks, noise=1e-14)
         value[(low < first) | (high > last)] = np.inf
-        return np.where(np.isnan(low) | np.isnan(first), np.nan, value)
+        value[np.isnan(low) | np.isnan(first)] = np.nan
+        if (near := value < 1e-4).any():
+            value[near] = self._integrate(t[near], a[near], value[near])
+        return value
 
 
 @dataclass(frozen=True)

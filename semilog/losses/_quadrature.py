@@ -125,7 +125,8 @@ class Quadrature:
         earlier, rate = -np.diff(logs, axis=0) / abs(np.diff(w, axis=0))
         rest = np.exp(logs[2] - peak) / rate
         doubt = np.where(earlier > 0, rest * abs(rate / earlier - 1), rest)
-        rest = np.where((rate > 1e-6) & (doubt < 1e-6), rest * _pick(sign, last), np.inf)
+        decays = (rate > 1e-8) & (doubt < 1e-6 * np.maximum(rest, 1))
+        rest = np.where(decays, rest * _pick(sign, last), np.inf)
         vanishes = ended | np.isinf(logs).any(0)
         if self.discrete:  # probes coincide where only a few values have any mass
             vanishes |= np.isfinite(self.ends) | (np.diff(w, axis=0) == 0).any(0)
