@@ -155,6 +155,8 @@ def test_import_is_light():
     code = "import sys, semilog.losses; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert not {"scipy.stats", "scipy.optimize", "scipy.integrate", "scipy.special"} & set(loaded)
+    assert all(getattr(L, name).__name__ == name for name in dir(L))
+    assert not hasattr(L, "Missing")
 
 
 def test_tests_and_confidence_sets():

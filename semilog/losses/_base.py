@@ -64,7 +64,7 @@ UNIT = Interval(0.0, 1.0, True, True)
 
 def real_array(name: str, values: ArrayLike) -> Array:
     """View `values` as an array of real numbers, of any type and layout."""
-    if isinstance(values, np.ma.MaskedArray):
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):  # numpy.ma is slow to import
         refuse(name, values.mask, "not be masked")
     try:
         array = np.asarray(values)
