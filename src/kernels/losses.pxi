@@ -63,7 +63,9 @@ cdef inline vec exp_remainder(vec x, vec exp_minus_one) noexcept nogil:
 cdef inline Point semilog(vec t, vec mu, double c, bint extreme) noexcept nogil:
     cdef Ratio r = ratio(t, mu, extreme)
     cdef Point point
-    cdef vec shifted = (mu - c * t) / t if extreme and c != 1 else r.excess - (c - 1)
+    cdef vec shifted = r.excess - (c - 1)
+    if extreme and c != 1:  # keep the digits near the second root, z = c
+        shifted = where(below(t, splat(1e300)), (mu - c * t) / t, c * ((mu * (1 / c) - t) / t))
     point.value = barrier(mu, shifted * r.log)
     point.slope = r.log * r.per_t + shifted * r.per_mu
     point.curvature = (r.per_t + c * r.per_mu) * r.per_mu
@@ -131,9 +133,9 @@ cdef inline Point squared(vec error, vec per_unit) noexcept nogil:
 
 
 cdef inline Point relative(vec t, vec mu, bint extreme) noexcept nogil:
-    # The reciprocal of a subnormal t overflows, so lift both first.
-    cdef vec lift = where(below(vabs(t), splat(1e-300)), splat(2.0 ** 64), splat(1))
-    return squared((mu - t) * lift, 1 / (t * lift)) if extreme else squared(mu - t, 1 / t)
+    if extreme:  # 1 / t can overflow, and so can mu - t if their signs differ
+        return squared(where(positive(mu), (mu - t) / t, mu / t - 1), splat(1))
+    return squared(mu - t, 1 / t)
 
 
 cdef inline Scale squared_scale(vec t, double size) noexcept nogil:
@@ -175,7 +177,8 @@ cdef inline Scale poisson_scale(vec t) noexcept nogil:
 
 cdef inline Point linex(vec t, vec mu, double k) noexcept nogil:
     cdef Point point
-    cdef vec x = k * (t - mu)
+    # Halving keeps the difference finite, and the cap keeps inf - inf out of the value.
+    cdef vec x = -vmax((2 * k) * (0.5 * mu - 0.5 * t), splat(-1000))
     cdef vec growth = vexp(x)
     point.value = exp_remainder(x, growth - 1)
     point.slope = -k * where(below(vabs(x), splat(0.25)), point.value + x, growth - 1)
