@@ -24,7 +24,9 @@ def real_array(name: str, value: Any, *, keep_float32: bool = False) -> NDArray[
         try:
             value = np.asarray(value)
         except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: its rows differ in length.") from error
+            raise ValueError(
+                f"{name} is not a rectangular array: its rows differ in length."
+            ) from error
     dtype = value.dtype
     if (dtype == FLOAT64 or (keep_float32 and dtype == FLOAT32)) and value.flags.aligned:
         return value

@@ -29,7 +29,13 @@ class Progress:
 
 
 def check_controls(
-    method: Any, tol: Any, max_iter: Any, max_time: Any, callback: Any, route: str | None, bar: Any = None
+    method: Any,
+    tol: Any,
+    max_iter: Any,
+    max_time: Any,
+    callback: Any,
+    route: str | None,
+    bar: Any = None,
 ) -> Controls:
     """`bar` is a progress bar that counts iterations."""
     if not isinstance(method, str) or method not in PHASES:
@@ -53,7 +59,9 @@ def check_controls(
     return (
         *PHASES[method],
         tol,
-        DEFAULT_MAX_ITER if max_iter is None else min(whole_number("max_iter", max_iter, least=0), 2**62),
+        DEFAULT_MAX_ITER
+        if max_iter is None
+        else min(whole_number("max_iter", max_iter, least=0), 2**62),
         None if max_time is None else non_negative_number("max_time", max_time),
         None if callback is None and bar is None else observe,
         route,
@@ -68,7 +76,9 @@ def progress_bar(wanted: bool, n_problems: int | None) -> Iterator[Any]:
         return
     from tqdm.auto import tqdm
 
-    with tqdm(total=n_problems, desc="semilog", unit="it" if n_problems is None else "problem") as bar:
+    with tqdm(
+        total=n_problems, desc="semilog", unit="it" if n_problems is None else "problem"
+    ) as bar:
         yield bar
 
 

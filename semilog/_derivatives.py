@@ -31,7 +31,11 @@ class Point:
         if self.objective.note is None or self.objective.note[0] != key:
             self.objective.note, gradient = None, np.empty_like(self.theta)
             value = evaluation.evaluate(self.objective, self.theta, gradient)
-            self.objective.note = key, value, gradient if value < np.inf else np.full_like(gradient, np.nan)
+            self.objective.note = (
+                key,
+                value,
+                gradient if value < np.inf else np.full_like(gradient, np.nan),
+            )
         return self.objective.note[1:]
 
     def loss_and_gradient(self) -> tuple[float, Floats]:
@@ -52,7 +56,9 @@ class Point:
         value, gradient = self._evaluate()
         sparse = isinstance(model.matrix, CsrMatrix)
         if sparse and len(theta) ** 2 > max(4 * model.matrix.data.size, 2**20):
-            terms = [to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None]
+            terms = [
+                to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None
+            ]
             curvatures = evaluation.curvatures(self.objective)
             H = sum(A.T @ (sp.diags_array(d) @ A) for A, d in zip(terms, curvatures, strict=True))
         else:

@@ -37,7 +37,9 @@ def invalid_rows_error(
         outside = ~((column("low", 0) < truth) & (truth < column("high", 0)))
         domain = "y is not strictly between its prediction_bounds"
     else:
-        outside = (truth < 0 if loss.truth_domain.low_closed else truth <= 0) & (loss.truth_domain.low == 0)
+        outside = (truth < 0 if loss.truth_domain.low_closed else truth <= 0) & (
+            loss.truth_domain.low == 0
+        )
         shifted = "y + noise_floor" if "noise_floor" in options else "y"
         domain = f"{shifted} is outside {loss.truth_domain}, the domain of the {loss.name} loss"
         if (invalid & outside).any():
@@ -48,7 +50,8 @@ def invalid_rows_error(
     causes = {
         "y is missing or infinite": missing,
         domain: outside & ~missing,
-        "X is zero in every column that may be positive, so no theta can fit y": ~outside & ~missing,
+        "X is zero in every column that may be positive, so no theta can fit y": ~outside
+        & ~missing,
     }
     found = [
         f"in row{'s' * (len(rows) > 1)} {first_few(rows, labels)}, {cause}"
@@ -65,7 +68,11 @@ def invalid_rows_error(
 
 
 def conflict_error(
-    prediction: Floats, y: Floats, kept: Floats, options: dict[str, Any], labels: Sequence[Any] | None
+    prediction: Floats,
+    y: Floats,
+    kept: Floats,
+    options: dict[str, Any],
+    labels: Sequence[Any] | None,
 ) -> ValueError:
     """`prediction` breaks the box as little as possible, so the rows it breaks are in conflict."""
     low, high = (column_of(options[name], 0, len(y), 0) for name in ("low", "high"))

@@ -12,7 +12,9 @@ _PROBES = 8
 
 def as_operator(name: str, operator: Any) -> OperatorMatrix:
     if 0 in operator.shape:
-        raise ValueError(f"{name} needs at least one row and one column, but its shape is {operator.shape}.")
+        raise ValueError(
+            f"{name} needs at least one row and one column, but its shape is {operator.shape}."
+        )
     return OperatorMatrix(Products(name, operator))
 
 
@@ -34,10 +36,15 @@ class Products:
         u, v = rng.random(n_rows), rng.random(n_cols)
         image = self.forward(v)
         # An operator that works in float32 says so only by its dtype, or by its output's.
-        single = np.float32 in (getattr(operator, "dtype", None), np.asarray(operator.matvec(v)).dtype)
+        single = np.float32 in (
+            getattr(operator, "dtype", None),
+            np.asarray(operator.matvec(v)).dtype,
+        )
         self.rounding = 1e-5 if single else 1e-11
         if abs(u @ image - v @ self.backward(u)) > 1e3 * self.rounding * (u @ np.abs(image)):
-            raise ValueError(f"{name}.rmatvec is not the transpose of {name}.matvec. Check the two.")
+            raise ValueError(
+                f"{name}.rmatvec is not the transpose of {name}.matvec. Check the two."
+            )
         spikes = self.forward((v >= np.sort(v)[-1 - n_cols // 64]).astype(float))
         self.has_negatives = any(map(self._is_negative, (row_sums, column_sums, image, spikes)))
         self.has_empty_rows = bool((row_sums == 0).any())
@@ -51,7 +58,9 @@ class Products:
         seen = column_sums > 0
         if self.has_negatives or not seen.any():
             return np.zeros(self.shape[1])
-        spread = np.log(np.maximum(self.sum_of_squares[seen] / column_sums[seen] ** 2, 1 / self.shape[0]))
+        spread = np.log(
+            np.maximum(self.sum_of_squares[seen] / column_sums[seen] ** 2, 1 / self.shape[0])
+        )
         # Shrink the estimates together by as much of their scatter as the probes explain.
         signal = max(0.0, 1 - 2.5 / _PROBES / max(spread.var(), 1e-300))
         entry = np.zeros(self.shape[1])

@@ -75,7 +75,9 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
         if name in given
     }
     for name, values in options.items():
-        _non_negative(name, values, options["weights"] if name != "weights" and "weights" in options else None)
+        _non_negative(
+            name, values, options["weights"] if name != "weights" and "weights" in options else None
+        )
     if "noise_floor" in options and not loss.of_ratio:
         ratios = ", ".join(repr(name) for name, other in BY_NAME.items() if other.of_ratio)
         raise ValueError(
@@ -90,7 +92,9 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
                 "prediction_bounds and noise_floor cannot be combined. A lower bound of -s has "
                 "the effect of a noise floor s."
             )
-        options["low"], options["high"] = _box(given["prediction_bounds"], shape, options.get("weights"))
+        options["low"], options["high"] = _box(
+            given["prediction_bounds"], shape, options.get("weights")
+        )
     return options
 
 
@@ -130,7 +134,9 @@ def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[st
         for name in ("lower", "upper", "prior", "prior_weight", "l1")
         if name in given
     }
-    options |= {name: shape.per_problem(name, given[name]) for name in ("total", "l2") if name in given}
+    options |= {
+        name: shape.per_problem(name, given[name]) for name in ("total", "l2") if name in given
+    }
     if ("prior" in options) != ("prior_weight" in options):
         raise ValueError(
             "prior and prior_weight must be given together. The weight is the data's relative "
@@ -161,14 +167,18 @@ def _check_region(options: dict[str, Any], shape: Shape) -> None:
     def refuse(bad: NDArray[np.bool_], message: str) -> None:
         if bad.any():
             column, problem = np.argwhere(bad)[0]
-            raise ValueError(message.format(column) + (f" (problem {problem})." if bad.shape[1] > 1 else "."))
+            raise ValueError(
+                message.format(column) + (f" (problem {problem})." if bad.shape[1] > 1 else ".")
+            )
 
     refuse(lower > upper, "lower must not exceed upper, but it does in column {}")
     weighted = np.zeros((1, 1), bool)
     if "prior" in options:
         weighted = by_problem(options["prior_weight"]) > 0
         held = weighted & (by_problem(options["prior"]) == 0)
-        refuse(held & (lower > 0), "A prior of 0 holds theta at 0, but lower is positive in column {}")
+        refuse(
+            held & (lower > 0), "A prior of 0 holds theta at 0, but lower is positive in column {}"
+        )
         weighted = weighted & ~held
         refuse(
             weighted & (upper == 0),
@@ -179,7 +189,9 @@ def _check_region(options: dict[str, Any], shape: Shape) -> None:
         return
     total = by_problem(options["total"])
     least, most = (
-        np.broadcast_to(bound, (shape.n_cols, bound.shape[1])).sum(axis=0, dtype=float, keepdims=True)
+        np.broadcast_to(bound, (shape.n_cols, bound.shape[1])).sum(
+            axis=0, dtype=float, keepdims=True
+        )
         for bound in (lower, upper)
     )
     # Ten bounds of 0.1 allow a total of 1, whichever way their sum rounds.
@@ -210,5 +222,7 @@ def _penalty(operator: Any, shape: Shape, threads: int) -> Any:
         )
     if operator.shape[0] == 0:
         return None
-    matrix = as_matrix("l2_operator", operator if sp.issparse(operator) else sp.csr_array(operator), threads)
+    matrix = as_matrix(
+        "l2_operator", operator if sp.issparse(operator) else sp.csr_array(operator), threads
+    )
     return check_entries("l2_operator", matrix, threads, signed=True)

@@ -48,4 +48,6 @@ def _reach(pattern: sp.csr_array, order: np.ndarray) -> int:
     starts = pattern.indptr[:-1][np.diff(pattern.indptr) > 0]
     if not len(starts):
         return 0
-    return int(np.max(np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)))
+    return int(
+        np.max(np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts))
+    )

@@ -17,7 +17,14 @@ from semilog._derivatives import Point
 from semilog._diagnosis import conflict_error, invalid_rows_error
 from semilog._matrices import as_matrix, check_entries, is_clean
 from semilog._options import Shape, as_loss, by_problem, check_options
-from semilog._result import INFEASIBLE, OBSTACLES, OUT_OF_RANGE, Result, batch_result, warn_if_unfinished
+from semilog._result import (
+    INFEASIBLE,
+    OBSTACLES,
+    OUT_OF_RANGE,
+    Result,
+    batch_result,
+    warn_if_unfinished,
+)
 from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
 
@@ -135,7 +142,11 @@ class Problem:
             row_loss = RowLoss(self._loss)
         if invalid != "raise" and invalid != "omit":
             raise ValueError(f"invalid must be 'raise' or 'omit', got {invalid!r}.")
-        threads = max_threads() if n_threads is None else min(whole_number("n_threads", n_threads, least=1), 1024)
+        threads = (
+            max_threads()
+            if n_threads is None
+            else min(whole_number("n_threads", n_threads, least=1), 1024)
+        )
 
         matrix = as_matrix("X", X, threads)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
@@ -144,14 +155,23 @@ class Problem:
             raise _shape_error(matrix.n_rows, y.shape)
         self._y, self._batched = y, y.ndim == 2
         n_problems = y.shape[1] if self._batched else 1
-        self._options = check_options(given, self._loss, self._shape(matrix), threads) if given else {}
+        self._options = (
+            check_options(given, self._loss, self._shape(matrix), threads) if given else {}
+        )
         if not is_clean(matrix, self._loss.signed_matrix):
             matrix = check_entries(
-                "X", matrix, threads, signed=self._loss.signed_matrix, ignored=self._ignored_rows(), columns=self._names
+                "X",
+                matrix,
+                threads,
+                signed=self._loss.signed_matrix,
+                ignored=self._ignored_rows(),
+                columns=self._names,
             )
         self._model = Model(matrix, y, row_loss, n_problems, threads, self._options)
         self._workspaces: list[Objective] = []
-        if not self._batched or (invalid == "raise" and n_problems and not self._model.is_plainly_valid()):
+        if not self._batched or (
+            invalid == "raise" and n_problems and not self._model.is_plainly_valid()
+        ):
             self._screen(invalid == "raise")
 
     def _shape(self, matrix: Any) -> Shape:
@@ -171,7 +191,9 @@ class Problem:
             n_invalid, out_of_range = evaluation.load(objective, problem)
             if n_invalid and strict:
                 kept = evaluation.row_weights(objective)
-                raise invalid_rows_error(self._y, problem, kept, self._loss, self._options, self._labels)
+                raise invalid_rows_error(
+                    self._y, problem, kept, self._loss, self._options, self._labels
+                )
             if out_of_range:
                 raise ValueError(OBSTACLES[OUT_OF_RANGE])
         self._workspaces.append(objective)
@@ -192,7 +214,9 @@ class Problem:
     def __repr__(self) -> str:
         batch = f", {self._model.n_problems} right-hand sides" if self._batched else ""
         options = "".join(f", {name}" for name in self._arguments[-1])
-        return f"<Problem: {len(self._y)} x {self._model.n_cols}{batch}, loss={self._loss!r}{options}>"
+        return (
+            f"<Problem: {len(self._y)} x {self._model.n_cols}{batch}, loss={self._loss!r}{options}>"
+        )
 
     def solve(
         self,
@@ -246,7 +270,12 @@ class Problem:
         progress: Any, route: str | None,
     ) -> Result:  # fmt: skip
         start = None if theta0 is None else self._start(theta0)
-        if tol is _TOL and max_iter is max_time is callback is route is None and method == "auto" and not progress:
+        if (
+            tol is _TOL
+            and max_iter is max_time is callback is route is None
+            and method == "auto"
+            and not progress
+        ):
             result = self._run(DEFAULTS, start, None)
         else:
             with progress_bar(progress, self._model.n_problems if self._batched else None) as bar:
@@ -271,7 +300,9 @@ class Problem:
 
     def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
         if self._batched:
-            return batch_result(*driver.solve_batch(self._model, controls, start, count_problems(bar)), self._names)
+            return batch_result(
+                *driver.solve_batch(self._model, controls, start, count_problems(bar)), self._names
+            )
         objective = self._workspace()
         objective.note = None
         result = Result(driver.solve_one(objective, controls, start), self._names)
@@ -297,7 +328,9 @@ class Problem:
             raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
         points = self._vector("theta", theta).T
         objective = self._workspace()
-        answers = [ask(Point(objective, k, point, space == "log")) for k, point in enumerate(points)]
+        answers = [
+            ask(Point(objective, k, point, space == "log")) for k, point in enumerate(points)
+        ]
         self._workspaces.append(objective)
         return answers
 
@@ -333,7 +366,9 @@ class Problem:
     def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
         """Return the Hessian times v, without forming the Hessian."""
         vectors = self._vector("v", v)
-        return self._join(self._at(theta, space, lambda point: point.hessp(vectors[:, point.problem])))
+        return self._join(
+            self._at(theta, space, lambda point: point.hessp(vectors[:, point.problem]))
+        )
 
     def predict(self, theta: ArrayLike) -> Floats:
         """Return ``X @ theta + offset``."""
@@ -348,7 +383,11 @@ class Problem:
 
 
 def _shape_error(n_rows: int, shape: tuple[int, ...]) -> ValueError:
-    remedy = " Each problem is a column of y, so pass y.T." if len(shape) == 2 and shape[1] == n_rows else ""
+    remedy = (
+        " Each problem is a column of y, so pass y.T."
+        if len(shape) == 2 and shape[1] == n_rows
+        else ""
+    )
     return ValueError(
         f"y must have shape ({n_rows},) or ({n_rows}, k), as X has {n_rows} rows, but its shape "
         f"is {shape}.{remedy}"

@@ -41,7 +41,9 @@ _MESSAGES = {
     Status.STALLED: "Stalled: no step lowers the loss, yet it could not be shown to be within tol "
     "of its minimum. See gap for how close it is; a prior or an l2 penalty may help.",
 }
-_NOT_UNIQUE = "The data do not pin theta down: others fit equally well. A prior would choose among them."
+_NOT_UNIQUE = (
+    "The data do not pin theta down: others fit equally well. A prior would choose among them."
+)
 _UNIQUENESS = (False, True, None)  # by the core's codes 0, 1 and -1
 _STATUSES = tuple(Status)
 _RECORD = np.dtype([("phase", "i8"), ("loss", "f8"), ("optimality", "f8"), ("time", "f8")])
@@ -153,11 +155,15 @@ class Result:
             lines["n_omitted"] = self.n_omitted
         with np.printoptions(threshold=12, edgeitems=3, precision=6, linewidth=86):
             shown = {
-                name: f"{value:.{10 if name == 'loss' else 2}g}" if isinstance(value, float) else str(value)
+                name: f"{value:.{10 if name == 'loss' else 2}g}"
+                if isinstance(value, float)
+                else str(value)
                 for name, value in lines.items()
             }
         indent = "\n" + " " * 12
-        return "\n".join(f"{name:>10}: {text.replace(chr(10), indent)}" for name, text in shown.items())
+        return "\n".join(
+            f"{name:>10}: {text.replace(chr(10), indent)}" for name, text in shown.items()
+        )
 
 
 def _message(status: int, obstacle: int, unique: int) -> str:

@@ -43,7 +43,9 @@ def solve(
     >>> result.theta.round(4)
     array([1.79  , 2.9351])
     """
-    return Problem(X, y, **options)._solve(theta0, method, tol, max_iter, max_time, callback, progress, None)
+    return Problem(X, y, **options)._solve(
+        theta0, method, tol, max_iter, max_time, callback, progress, None
+    )
 
 
 def solve_many(
@@ -86,18 +88,26 @@ def solve_many(
     prepared = [_as_problem(k, item, threads, options) for k, item in enumerate(problems)]
     starts = _starts(theta0, prepared)
     # Small problems share out the threads. The others use them all, one problem after another.
-    small = [k for k, problem in enumerate(prepared) if callback is None and not problem._batched and driver.is_small(problem._model)]
+    small = [
+        k
+        for k, problem in enumerate(prepared)
+        if callback is None and not problem._batched and driver.is_small(problem._model)
+    ]
     results: dict[int, Result] = {}
     began = time.monotonic()
     with progress_bar(progress, len(prepared)) as bar:
         objectives = [_one_thread_workspace(prepared[k]) for k in small]
-        solved = driver.solve_each(objectives, controls, [starts[k] for k in small], threads, count_problems(bar))
+        solved = driver.solve_each(
+            objectives, controls, [starts[k] for k in small], threads, count_problems(bar)
+        )
         for k, fields in zip(small, solved, strict=True):
             results[k] = Result(fields, prepared[k]._names)
         for k, problem in enumerate(prepared):
             if k not in results:
                 left = None if max_time is None else max(0.0, max_time - (time.monotonic() - began))
-                results[k] = problem._run(check_controls(method, tol, max_iter, left, callback, None), starts[k], None)
+                results[k] = problem._run(
+                    check_controls(method, tol, max_iter, left, callback, None), starts[k], None
+                )
                 if bar is not None:
                     bar.update()
     ordered = [results[k] for k in range(len(prepared))]
@@ -117,7 +127,9 @@ def _as_problem(k: int, item: Any, threads: int, options: dict[str, Any]) -> Pro
             )
         return item
     if not isinstance(item, tuple | list) or len(item) != 2:
-        raise TypeError(f"problems[{k}] must be a Problem or a pair (X, y), got {type(item).__name__}.")
+        raise TypeError(
+            f"problems[{k}] must be a Problem or a pair (X, y), got {type(item).__name__}."
+        )
     try:
         return Problem(item[0], item[1], n_threads=threads, **options)
     except (TypeError, ValueError) as error:
@@ -125,11 +137,19 @@ def _as_problem(k: int, item: Any, threads: int, options: dict[str, Any]) -> Pro
 
 
 def _starts(theta0: Any, problems: list[Problem]) -> list[Any]:
-    if not (isinstance(theta0, list | tuple) and any(start is None or np.ndim(start) for start in theta0)):
+    if not (
+        isinstance(theta0, list | tuple)
+        and any(start is None or np.ndim(start) for start in theta0)
+    ):
         theta0 = [theta0] * len(problems)
     if len(theta0) != len(problems):
-        raise ValueError(f"theta0 has {len(theta0)} starts, but there are {len(problems)} problems.")
-    return [None if start is None else problem._start(start) for start, problem in zip(theta0, problems, strict=True)]
+        raise ValueError(
+            f"theta0 has {len(theta0)} starts, but there are {len(problems)} problems."
+        )
+    return [
+        None if start is None else problem._start(start)
+        for start, problem in zip(theta0, problems, strict=True)
+    ]
 
 
 def _one_thread_workspace(problem: Problem) -> Objective:
