@@ -14,7 +14,7 @@ from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
 LARGEST = 1e140
 
 
-def as_matrix(name: str, X: Any, threads: int) -> Matrix:
+def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
     """Wrap X, sharing its memory where possible. Its values are scanned but not yet judged."""
     if type(X) is not np.ndarray or X.dtype is not FLOAT64 or not X.flags.aligned:
         if sp.issparse(X):
@@ -22,7 +22,7 @@ def as_matrix(name: str, X: Any, threads: int) -> Matrix:
         if hasattr(X, "matvec"):
             from semilog._operator import as_operator
 
-            return as_operator(name, X)
+            return as_operator(name, X, signed)
         X = real_array(name, X)
     _check_shape(name, X.shape)
     return DenseMatrix(X if X.flags.forc else np.ascontiguousarray(X), threads)
@@ -105,13 +105,9 @@ def check_entries(
     if isinstance(matrix, CsrMatrix):
         values = matrix.data
         rows = np.repeat(np.arange(matrix.n_rows), np.diff(matrix.indptr))
-    elif isinstance(matrix, DenseMatrix):
-        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
     else:
-        raise ValueError(
-            f"{name} is an operator whose output is negative for positive input. Its entries "
-            "must be non-negative, except under the squared and Linex losses."
-        )
+        assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
+        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
     wild = ~(np.abs(values) <= LARGEST) if signed else ~((values >= 0) & (values <= LARGEST))
     counted = wild if ignored is None else wild & ~ignored[rows]
     if counted.any():

@@ -148,7 +148,7 @@ class Problem:
             else min(whole_number("n_threads", n_threads, least=1), 1024)
         )
 
-        matrix = as_matrix("X", X, threads)
+        matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
             y = real_array("y", y, keep_float32=True)
         if not 0 < y.ndim < 3 or len(y) != matrix.n_rows:

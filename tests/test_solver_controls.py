@@ -23,6 +23,12 @@ import semilog
 from semilog import Status, reference
 
 
+def slow_problem():
+    """So noisy that the solver's first guess is several iterations from the minimum."""
+    X, y = decay_curves()
+    return X, y * np.random.default_rng(0).lognormal(0, 1.5, len(y))
+
+
 @dense_and_sparse
 @pytest.mark.parametrize("method", ["auto", "descent", "newton"])
 @pytest.mark.parametrize("loss", LOSSES)
@@ -107,7 +113,7 @@ def test_only_progress_prints(capsys):
 @dense_and_sparse
 @pytest.mark.parametrize("max_iter", [1, 2, 3])
 def test_max_iter(max_iter, convert):
-    X, y = decay_curves()
+    X, y = slow_problem()
     result = solve_recording_warnings(convert(X), y, max_iter=max_iter)
     assert (result.status, result.n_iter) == (Status.MAX_ITER, max_iter)
     assert "max_iter" in result.message
@@ -115,7 +121,7 @@ def test_max_iter(max_iter, convert):
 
 
 def test_max_time():
-    X, y = decay_curves()
+    X, y = slow_problem()
     result = solve_recording_warnings(X, y, max_time=0.01, callback=lambda state: time.sleep(0.02))
     assert result.status == Status.MAX_TIME
     assert result.n_iter <= 2
@@ -124,8 +130,8 @@ def test_max_time():
 
 def test_the_warning_points_at_the_caller():
     with pytest.warns(semilog.ConvergenceWarning) as caught:
-        semilog.solve(*decay_curves(), max_iter=1)
-        semilog.Problem(*decay_curves()).solve(max_iter=1)
+        semilog.solve(*slow_problem(), max_iter=1)
+        semilog.Problem(*slow_problem()).solve(max_iter=1)
     assert [warning.filename for warning in caught] == [__file__] * 2
 
 

@@ -67,9 +67,9 @@ cdef void row_loss(
 
 
 cdef void row_scale(
-    const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* pull, Totals* totals
+    const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* pull, double* masses, Totals* totals
 ) noexcept nogil:
-    """Write the weighted pull of rows start .. start + n, and add their sums to `totals`."""
+    """Write the weighted pull and mass of rows start .. start + n, and add their sums to `totals`."""
     cdef Py_ssize_t i = 0, left
     cdef vec w, t, base = splat(0), weight = base, unit = base, intercept = base, mass = base
     cdef mask counted
@@ -93,7 +93,9 @@ cdef void row_scale(
         unit += w * scale.unit
         intercept += w * (scale.intercept - scale.pull * base)
         # Even where the background explains everything, a start needs some size.
-        mass += w * scale.pull * vmax(t - base, 0.01 * vabs(t))
+        t = w * scale.pull * vmax(t - base, 0.01 * vabs(t))
+        put(masses + i, t, left)
+        mass += t
         i += LANES
     totals.weight += lane_sum(weight)
     totals.unit += lane_sum(unit)

@@ -18,8 +18,8 @@ def as_csr(X, index_type):
 
 
 def as_operator(X):
-    # An operator's ignored rows still enter its products, so they cannot hold NaN.
-    return aslinearoperator(np.nan_to_num(X))
+    # An operator's ignored rows still enter its products, so they cannot be wild.
+    return aslinearoperator(np.where(np.abs(X) < 1e199, X, 0))
 
 
 def single(case, convert=np.ascontiguousarray, **controls):

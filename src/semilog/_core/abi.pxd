@@ -108,7 +108,7 @@ cdef struct Kernels:
         const Rows*, Py_ssize_t, Py_ssize_t, const double*, const double*, const RowOutputs*,
         Change*,
     ) noexcept nogil
-    void (*row_scale)(const Rows*, Py_ssize_t, Py_ssize_t, double*, Totals*) noexcept nogil
+    void (*row_scale)(const Rows*, Py_ssize_t, Py_ssize_t, double*, double*, Totals*) noexcept nogil
 
     Range (*span)(const double*, Py_ssize_t) noexcept nogil
     double (*dot)(const double*, const double*, const double*, Py_ssize_t) noexcept nogil

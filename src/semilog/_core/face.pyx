@@ -1,7 +1,7 @@
 """The Hessian, and a Cholesky factor of its rows and columns for the free coefficients.
 
-The factor is of H + ridge diag(H). A ridge of 1e-14 makes a singular H factorable, and can hide
-no more of the loss than the 1e-14 that convergence allows for rounding.
+The factor is of H + ridge diag(H). A ridge near rounding level makes a singular H factorable, and
+can hide no more of the loss than the 1e-14 that convergence allows for rounding.
 """
 
 cimport cython
@@ -64,7 +64,7 @@ cdef class Face:
         cdef Py_ssize_t a, b, n = self.factor.n
         cdef const double* source
         cdef double* column
-        self.ridge, self.has_ones, self.factor.reach = 1e-14, False, n - 1
+        self.ridge, self.has_ones, self.factor.reach = 2e-15, False, n - 1
         if self.implicit:
             for a in range(n):
                 self.extend(a)
@@ -141,7 +141,7 @@ cdef class Face:
         self, const double* gradient, double shift, double shortfall, double* step
     ) noexcept nogil:
         """The members' Newton step. Under a total it adds `shortfall`, and returns a new `shift`."""
-        cdef Py_ssize_t a, n = self.factor.n
+        cdef Py_ssize_t a, softest, n = self.factor.n
         cdef double total, ones, correction, before, after
         cdef int attempt
         for attempt in range(3):
@@ -164,13 +164,26 @@ cdef class Face:
                 after += fabs(step[a])
             if before <= 1e3 * after or before <= self.objective.region.total:
                 break  # otherwise the step was lost to cancellation, which a better shift avoids
+        if self.objective.region.has_total and n:
+            # What cancellation remains is in the least curved member, which the total determines.
+            softest, total = 0, 0
+            for a in range(n):
+                softest = a if fabs(self.ones[a]) > fabs(self.ones[softest]) else softest
+            for a in range(n):
+                total += step[a] if a != softest else 0
+            if fabs(total + step[softest] - shortfall) > 1e-14 * self.objective.region.total:
+                step[softest] = shortfall - total
         return shift
 
     cdef double least_eigenvalue(self) noexcept nogil:
         """Roughly that of the members' Hessian scaled to a unit diagonal, keeping any total."""
         cdef Py_ssize_t a, j, n = self.factor.n
         cdef double determinant = 1, norm = 0
-        cdef int attempt
+        cdef int attempt, flat = 0
+        for a in range(n):
+            flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
+        if flat > self.objective.region.has_total:
+            return 0
         for a in range(n):
             determinant /= self.diagonal[self.members[a]] * self.factor.data[
                 a * (self.factor.stride + 1)

@@ -39,7 +39,7 @@ cdef class OperatorMatrix(Matrix):
         # Its true cost is unknown, and timing it would make the choice of method vary by run.
         self.pass_cost = 2e4 + 30.0 * (self.n_rows + self.n_cols)
         self.gram_cost = self.n_cols * self.pass_cost
-        self.gram_scratch, self.dense = 0, True
+        self.full = True
 
     cdef Matrix for_one_thread(self):
         return OperatorMatrix(self.products)

@@ -10,9 +10,14 @@ from libc.math cimport INFINITY, fabs, log
 from semilog._core.iterate cimport Iterate, allowance, assess, evaluate
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport UNKNOWN
-from semilog._core.region cimport Region, excess_total
+from semilog._core.region cimport Region, enter, excess_total
 
 cdef double FROZEN = 1e250  # a diagonal entry that holds a coefficient still
+
+
+cdef inline double slack_of(const Wall* wall, const double* theta, Py_ssize_t j) noexcept nogil:
+    """The distance to a wall, which rounding can make 0 unless the wall is at 0."""
+    return max(wall.sign * (theta[j] - wall.bound[j]), 1e-16 * theta[j])
 
 
 @cython.final
@@ -41,7 +46,7 @@ cdef class Interior(Method):
             for j in range(p):
                 wall.dual[j] = 0
                 if wall.bound[j] < INFINITY and not self.objective.is_idle(j):
-                    wall.dual[j] = self.centre / (wall.sign * (at.theta[j] - wall.bound[j]))
+                    wall.dual[j] = self.centre / slack_of(wall, at.theta, j)
                     self.n_walls, self.n_pairs = k + 1, self.n_pairs + 1
         return self.n_pairs > 0
 
@@ -49,22 +54,19 @@ cdef class Interior(Method):
         """Blend theta with a point well inside the region, as far as the loss's domain allows."""
         cdef const Region* region = &self.objective.region
         cdef Py_ssize_t j
-        cdef double inside, blend = 0.1, spans = 0, spare = -excess_total(region, region.lower)
+        cdef double blend = 0.1, limit = at.value + 10 * (at.value - self.objective.floor + self.objective.unit)
+        cdef double* inside = self.step
         copy(self.target, at.theta, self.p)
         for j in range(self.p):
-            self.step[j] = min(region.upper[j] - region.lower[j],
-                               spare if region.has_total else 2 * self.objective.typical[j])
-            self.step[j] *= not self.objective.is_idle(j)
-            spans += self.step[j]
+            inside[j] = region.lower[j] + (0 if self.objective.is_idle(j) else min(
+                (region.upper[j] - region.lower[j]) / 2, self.objective.typical[j]
+            ))
+        enter(region, self.extra, inside)
         while blend > 1e-12:
             for j in range(self.p):
-                inside = region.lower[j] + self.step[j] * (
-                    spare / spans if region.has_total else 0.5
-                )
-                if self.step[j] > 0:
-                    at.theta[j] = self.target[j] + blend * (inside - self.target[j])
+                at.theta[j] = clip(self.target[j] + blend * (inside[j] - self.target[j]), region.lower[j], region.upper[j])
             evaluate(self.objective, at)
-            if at.value < INFINITY:
+            if at.value <= limit:
                 break
             blend /= 10
         else:
@@ -85,8 +87,7 @@ cdef class Interior(Method):
         for k in range(self.n_walls):
             wall = self.walls[k]
             for j in range(self.p):
-                # Rounding can put theta on a bound that is not 0.
-                slack = max(wall.sign * (at.theta[j] - wall.bound[j]), 1e-16 * at.theta[j])
+                slack = slack_of(&wall, at.theta, j)
                 wall.per_slack[j], wall.aim[j] = 1 / slack if wall.dual[j] else 0, 0
                 self.extra[j] += wall.dual[j] * wall.per_slack[j]
                 complementarity += slack * wall.dual[j] if wall.dual[j] else 0
@@ -136,7 +137,7 @@ cdef class Interior(Method):
             for j in range(self.p):
                 if wall.dual[j]:
                     move = wall.sign * self.step[j]
-                    reached += (wall.sign * (at.theta[j] - wall.bound[j]) + self.primal_length * move) * (
+                    reached += (slack_of(&wall, at.theta, j) + self.primal_length * move) * (
                         wall.dual[j] + self.dual_length * wall.dual_step[j]
                     )
                     wall.aim[j] = -move * wall.dual_step[j] * self.primal_length

@@ -10,7 +10,7 @@ with each t between its bounds. It needs no pass over X, and holds for every los
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, room
@@ -84,17 +84,24 @@ cdef void tighten(
     Objective objective, Iterate* at, const double* curvature, const double* stiffness
 ) noexcept nogil:
     """Set the gap, using the curvature of rows with one entry unless that is NULL."""
-    cdef double height = max(at.value - objective.floor, 0.0), limit = objective.unit
+    cdef double height = max(at.value - objective.floor, 0.0), size = 0
     cdef Py_ssize_t j
-    height += 4 * DBL_EPSILON * (fabs(objective.floor) + height)
+    for j in range(objective.p):
+        size += objective.scale[j] * at.theta[j]
+    # The floor is a lower bound too. Rounding in the predictions adds to the root of the height.
+    if objective.unit > 0:
+        height = (sqrt(height) + 16 * DBL_EPSILON * size / sqrt(objective.unit)) ** 2
+    height += 8 * DBL_EPSILON * (height + objective.unit)
     at.slack = at.gap = min(height, excess_bound(
         objective, at, NULL if objective.signed else objective.pull,
         at.value + objective.intercept, curvature, stiffness,
     ))
     if at.gap >= height and (objective.signed or objective.n_unseen):
-        for j in range(objective.p):
-            limit += 2 * objective.scale[j] * at.theta[j]
-        at.slack = min(height, excess_bound(objective, at, objective.scale, limit, NULL, NULL))
+        at.slack = min(height, excess_bound(
+            objective, at, objective.scale, objective.unit + 2 * size, NULL, NULL
+        ))
+    if objective.unit > 0:  # rounding in the gradient accounts for this much
+        at.slack = max(at.slack - 8 * DBL_EPSILON * size * size / objective.unit, 0.0)
 
 
 cdef void assess(Objective objective, Iterate* at) noexcept nogil:

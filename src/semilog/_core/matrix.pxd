@@ -10,7 +10,8 @@ cdef class Matrix:
     cdef readonly double pass_cost, gram_cost  # nanoseconds for X'(X v) and for X' D X
     cdef Py_ssize_t block  # rows that stay in cache between the two products
     cdef Py_ssize_t gram_scratch  # doubles that `gram` needs; it needs LAPACK if any
-    cdef bint dense, threadable
+    cdef bint full  # no entry is known to be 0
+    cdef bint threadable
 
     cdef Py_ssize_t split(self, int part, int parts) noexcept nogil
     cdef void forward(

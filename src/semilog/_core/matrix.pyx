@@ -132,13 +132,13 @@ cdef class DenseMatrix(Matrix):
                 for j in range(p):
                     columns[j * self.stride + i] = self.data[i * p + j]
             self.data = columns
-        self.dense = self.threadable = True
+        self.threadable = True
         self.block = min(max(32768 // p // PADDING * PADDING, 512 if self.by_column else 16), 1024)
         self.pass_cost = n * (p * (0.08 if n * p <= IN_CACHE else 0.25) + 1.5)
         self.gram_cost = self.pass_cost / 2 + 0.014 * n * p * p
         if not self.by_column or (p > 48 and n * p > IN_CACHE):
             self.gram_scratch = GRAM_ROWS * (p + 1)
-        scan_all(self, scan_dense, threads)
+        self.full = scan_all(self, scan_dense, threads).values.low > 0
 
     cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil:
         cdef Findings* found = <Findings*>findings

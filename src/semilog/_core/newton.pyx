@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.abi cimport Change
-from semilog._core.iterate cimport Iterate
+from semilog._core.iterate cimport Iterate, allowance
 from semilog._core.linalg cimport cholesky_cost
 from semilog._core.memory cimport fill
 from semilog._core.method cimport NOT_UNIQUE, UNIQUE
@@ -88,6 +88,7 @@ cdef class Newton(Method):
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
             self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)
+            and self.excess <= 1e-3 * allowance(self.objective, at, tol)
         )
         self.decrease = fabs(decrease)
         return True
@@ -104,7 +105,7 @@ cdef class Newton(Method):
             size += at.theta[j] * self.objective.scale[j]
         return (
             at.optimality <= max(tol, 1e-15) and largest * self.p <= tol * size
-            or at.optimality <= 1e-15
+            or at.optimality <= 1e-15 and at.gap <= allowance(self.objective, at, tol)
         )
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:

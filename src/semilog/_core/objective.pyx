@@ -92,8 +92,11 @@ cdef class Objective:
                 self.region.has_total = False
 
     cdef int relax(self, int stage) except -1 nogil:
+        cdef bint boxing = stage and self.model.low.data  # penalties have no say in meeting a box
         self.surveyed = False
         self.data.relax(stage)
+        self.l1 = NULL if boxing else read(&self.model.l1, self.problem, self.p, self.l1_buffer)
+        self.n_terms = 1 + (self.prior is not None) + (self.penalty is not None and not boxing)
         return self.survey()
 
     cdef int survey(self) except -1 nogil:

@@ -156,14 +156,18 @@ cdef class QuasiNewton(Method):
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef int round
+        cdef double leniency
         self.refresh(at)
         self.find_step(at, True)
         for round in range(<int>knob("ROUNDS", 2) if self.has_neighbours else 0):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
-        # Slow progress alone shows nothing. The gap, which is proved but loose, must be near too.
+        # Slow progress alone shows nothing, so the gap must be near too. It charges the worst
+        # component of the gradient to all p columns, and so overstates a local excess by about p.
+        # Where convergence is quick, closing it costs little, and less of that is forgiven.
+        leniency = clip(min(self.p / 10.0, self.n_steps * (self.n_steps / 100.0)), 1, 1e3)
         self.excess = INFINITY
-        if at.slack <= 1e3 * allowance(self.objective, at, tol):
+        if at.slack <= leniency * allowance(self.objective, at, tol):
             self.excess = 10 * (self.predicted + self.recent_decrease())
         self.polished = at.optimality <= sqrt(tol)
         return self.predicted == self.predicted

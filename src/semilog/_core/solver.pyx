@@ -103,7 +103,8 @@ cdef class Solver:
                 status = CONVERGED if polishing else MAX_ITER
             if status == RUNNING:
                 n_steps += 1
-                if search(<Method>self.method, &self.at, &self.trial) and self.note_progress(tol):
+                if self.n_idle < 50 + n_steps // 4 and search(<Method>self.method, &self.at, &self.trial):
+                    self.note_progress(tol)
                     self.n_iter += counted
                     status = self.report((<Method>self.method).phase if counted else START)
                     route = self.strategy.review(&self.at, allowance(self.objective, &self.at, tol))
@@ -163,13 +164,17 @@ cdef class Solver:
 
     cdef int relax_towards_start(self) except -2 nogil:
         """Minimise ever less mild losses until the true one is tame: for a box, finite."""
-        cdef int stage, status = RUNNING
-        for stage in range(self.objective.data.stages, 0, -1):
+        cdef int stage = self.objective.data.stages, status = RUNNING
+        self.strategy.newton.primed = False
+        while stage > 0:
             self.objective.relax(stage)
-            self.strategy.newton.primed = False
             self.arrive()
-            if self.at.value < INFINITY:
-                status = self.iterate(1e-3, False)
+            while status == RUNNING and not self.at.optimality < 1e3 and stage < self.objective.data.stages + 40:
+                stage += 2  # a poor start can be far up an exponential wall
+                self.objective.relax(stage)
+                self.arrive()
+            status = self.iterate(1e-3, False) if self.at.value < INFINITY else STALLED
+            stage -= 1
             self.objective.relax(0)
             self.objective.warm = self.is_close = True
             self.main_route = self.strategy.reset(self.settings.route)
@@ -185,7 +190,7 @@ cdef class Solver:
         return (<Method>self.method).begin(&self.at, tol)
 
     cdef int note_progress(self, double tol) except -1 nogil:
-        """Assess a new point and remember the best. False once steps have long stopped helping."""
+        """Assess a new point and remember the best, and count the steps since one helped."""
         if self.best_value < INFINITY:
             assess(self.objective, &self.at)
         if self.strategy.route == MATRIX_FREE and self.best_value < INFINITY:
@@ -199,7 +204,7 @@ cdef class Solver:
         if self.at.value < self.best_value:
             self.best_value = self.at.value
             copy(self.best, self.at.theta, self.p)
-        return self.n_idle < 50 + self.n_iter // 4
+        return 0
 
     cdef int prove_more(self) except -1 nogil:
         """Tighten the gap by the curvature of rows with one entry: priors, ridges and the like."""
@@ -244,7 +249,8 @@ cdef class Solver:
             self.arrive()
         elif status == CONVERGED:
             self.settle_on_bounds(allowed)
-        if self.at.gap > allowed and self.objective.pass_cost > 1e3 or self.at.slack < self.at.gap:
+        allowed = allowance(self.objective, &self.at, tol)
+        if self.at.gap > allowed and self.objective.pass_cost > 1e3 or self.objective.signed:
             self.prove_more()
         # The highest lower bound met on the way still holds, up to the rounding of the loss.
         self.at.gap = min(self.at.gap, max(self.at.value - self.least_possible, 0.0) + 1e-14 * (

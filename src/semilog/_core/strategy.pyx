@@ -26,6 +26,7 @@ cdef double NEGLIGIBLE = 3e6  # nanoseconds. Below this, the surer method is alw
 cdef class Strategy:
     def __cinit__(self, Objective objective not None, Arena arena not None):
         self.objective, self.arena = objective, arena
+        self.is_operator = objective.model.matrix is not None and not objective.model.matrix.threadable
         self.descent, self.newton = Descent(objective, arena), Newton(objective, arena)
 
     cdef Route reset(self, Route forced) noexcept nogil:
@@ -39,8 +40,8 @@ cdef class Strategy:
             self.costs[<int>ACTIVE_SET] = 3 * self.objective.gram_cost + 8 * (factor + passes + p * p)
             self.costs[<int>ACTIVE_SET] *= 1 if 2 * p * p <= FACTOR_CAP else INFINITY
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
-        # It takes 15 passes or 15,000, and only trying tells.
-        self.costs[<int>MATRIX_FREE] = max(50 * passes, NEGLIGIBLE)
+        # It takes 15 passes or 15,000, and only trying tells. An operator has no good diagonal.
+        self.costs[<int>MATRIX_FREE] = max((500 if self.is_operator else 50) * passes, NEGLIGIBLE)
         self.forced, self.ordered = forced, False
         if forced:
             return forced

@@ -135,7 +135,7 @@ cdef class RowTerm(Term):
         if k:
             fill(part.sums, 0, self.matrix.n_cols)
         if self.sweep == PULL:
-            fill(part.counts, self.matrix.dense, self.matrix.n_cols)
+            fill(part.counts, self.matrix.full, self.matrix.n_cols)
         while start < end:
             stop = min(start + self.matrix.block, end)
             entries = self.sweep_block(part, start, stop)
@@ -172,11 +172,9 @@ cdef class RowTerm(Term):
             if base:
                 kernels.axpy(1, base, curvature, factors, n)
         elif self.sweep == PULL:
-            if not self.matrix.dense:
-                if not weight:
-                    fill(factors, 1, n)
-                self.matrix.backward(start, stop, PATTERN, weight if weight else factors, part.counts)
-            kernels.row_scale(&self.rows, start, n, factors, &part.totals)
+            kernels.row_scale(&self.rows, start, n, factors, part.stiffness, &part.totals)
+            if not self.matrix.full:
+                self.matrix.backward(start, stop, PATTERN, part.stiffness, part.counts)
             return MAGNITUDES if self.has_negatives else PLAIN
         elif self.sweep == PRODUCT:
             fill(part.stiffness, 0, n)
@@ -255,7 +253,7 @@ cdef class RowTerm(Term):
     cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil:
         self.band = out
         self.gram_matrix = <void*>self.matrix if reordered is None else <void*>reordered
-        if self.matrix.gram_scratch and self.matrix.dense:
+        if self.matrix.gram_scratch:
             sweep_hessian_with_lapack(self, <Matrix>self.gram_matrix, watch)
         else:
             self.sweep_hessian(<Matrix>self.gram_matrix, watch)

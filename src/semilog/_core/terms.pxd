@@ -15,6 +15,8 @@ cdef class DataTerm(FieldTerm):
     cdef double* low
     cdef double* high
     cdef double* movable
+    cdef double* counted
+    cdef const double* true_weight
 
     cdef int drop_invalid(self, const double* upper) except -1 nogil
     cdef void measure(self) noexcept nogil

@@ -12,7 +12,7 @@ from semilog._core.term cimport PREDICT, Survey
 
 
 cdef enum:
-    BOX_STAGES = 11  # the last has its knee at z = 3e-11
+    BOX_STAGES = 13  # the last has its knee at z = 3e-13
 
 
 @cython.no_gc
@@ -33,6 +33,7 @@ cdef class DataTerm(FieldTerm):
         self.target, self.weight = arena.doubles(self.n_rows), arena.doubles(self.n_rows)
         self.low, self.high = self.buffer_for(&model.low), self.buffer_for(&model.high)
         self.base = self.buffer_for(&model.offset if model.offset.data else &model.noise_floor)
+        self.counted = self.buffer_for(&model.low)
         self.movable = arena.doubles(model.n_cols)
 
     cdef int load(self, Py_ssize_t problem, const double* upper) except -1 nogil:
@@ -49,6 +50,7 @@ cdef class DataTerm(FieldTerm):
         self.rows.low = read(&self.model.low, problem, n, self.low)
         self.rows.high = read(&self.model.high, problem, n, self.high)
         self.drop_invalid(upper)
+        self.true_weight = self.rows.weight
         self.measure()
         return self.relax(0)
 
@@ -111,11 +113,16 @@ cdef class DataTerm(FieldTerm):
         if self.rows.kind == LINEX:
             # Newton's method comes down an exponential wall by only one unit a step.
             w = fabs(self.model.loss.parameter) * self.rows.size
-            self.stages, self.tame = <int>ceil(log10(min(max(3 * w, 1), 1e300))), weight
+            self.stages, self.tame = <int>ceil(log10(min(max(3 * w, 2), 1e300))), weight
 
     cdef int relax(self, int stage) except -1 nogil:
+        cdef Py_ssize_t i
         if self.rows.low:
-            self.rows.knee = 0.3 * pow(10, stage - BOX_STAGES) if stage else 0
+            self.rows.knee = 0.3 * pow(10, min(stage - BOX_STAGES, 0)) if stage else 0
+            # Whether the box can be met does not depend on the weights, which could only hinder.
+            self.rows.weight = self.counted if stage else self.true_weight
+            for i in range(self.n_rows if stage else 0):
+                self.counted[i] = self.true_weight[i] > 0
         elif self.rows.kind == LINEX:
             self.rows.parameter = self.model.loss.parameter / pow(10, stage)
         return 0
