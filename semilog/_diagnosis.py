@@ -82,7 +82,7 @@ def conflict_error(
     worst = np.argsort(-breach)[: max(1, np.count_nonzero(breach >= 1e-6 * breach.max()))]
     rows = np.r_[np.sort(worst[:5]), worst[5:]]
     return ValueError(
-        "No theta within its bounds keeps every prediction strictly inside prediction_bounds. "
+        "No theta was found that keeps every prediction strictly inside prediction_bounds. "
         f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} ({len(rows)} in all). "
         "Widen their bounds, or give them weight 0."
     )

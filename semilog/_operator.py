@@ -71,7 +71,8 @@ class Products:
         least = vector.min()
         if not -np.inf < least <= vector.max() < np.inf:  # a trial step has left the domain
             return np.full(length, np.nan)
-        output = real_array(f"the output of {self.name}", product(vector)).reshape(-1)
+        with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
+            output = real_array(f"the output of {self.name}", product(vector)).reshape(-1)
         if self.has_negatives or least < 0 or not output.min() < 0:
             return output
         if self._is_negative(output):

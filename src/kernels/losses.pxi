@@ -83,17 +83,22 @@ cdef inline Scale ratio_scale(vec t, double slope, double intercept) noexcept no
 cdef inline Point box_side(vec t, vec mu, vec edge, double sign, double knee) noexcept nogil:
     """The semilog loss of the distance from one edge; an infinite edge has none.
 
-    Where z is below a positive `knee` a parabola takes over, so that every mu has a finite loss.
+    A positive `knee` relaxes it into a loss that only seeks the inside of the box: a parabola
+    below z = knee, so that every mu has a finite loss, and flat above z = 1.
     """
     cdef mask finite = below(vabs(edge), splat(INFINITY))
     cdef vec room = where(finite, sign * (t - edge), splat(1))
-    cdef vec distance = where(finite, sign * (mu - edge), splat(1))
-    cdef vec anchor = vmax(distance, knee * room) if knee else distance
-    cdef vec beyond = distance - anchor
+    cdef vec distance = where(finite, sign * (mu - edge), splat(1)), anchor = distance
+    if knee:
+        room = where(positive(vabs(edge)) & below(vabs(edge), room), vabs(edge), room)
+        finite &= below(distance, room)
+        distance = where(finite, distance, room)
+        anchor = vmax(distance, knee * room)
     cdef Point point = semilog(room, anchor, 1, False)
     if knee:
-        point.value += beyond * (point.slope + 0.5 * beyond * point.curvature)
-        point.slope += beyond * point.curvature
+        distance -= anchor
+        point.value += distance * (point.slope + 0.5 * distance * point.curvature)
+        point.slope += distance * point.curvature
     point.slope *= sign
     point.curvature = where(finite, point.curvature, splat(0))
     point.stiffness = where(finite, point.stiffness, splat(0))

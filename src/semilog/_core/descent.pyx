@@ -6,7 +6,7 @@ it lifts a prediction near 0 to about its place at once, where Newton's method w
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport fabs, sqrt
 
 from semilog._core.iterate cimport Iterate
 from semilog._core.memory cimport clip, copy
@@ -21,7 +21,7 @@ cdef class Descent(Method):
         if not self.floor:
             self.target, self.metric = self.arena.doubles(self.p), self.arena.doubles(self.p)
             self.weights, self.floor = self.arena.doubles(self.p), self.arena.doubles(self.p)
-        self.phase, self.reach, self.excess, self.unique = DESCENT, 1, INFINITY, UNKNOWN
+        self.phase, self.reach, self.unique = DESCENT, 1, UNKNOWN
         return True
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
@@ -39,7 +39,7 @@ cdef class Descent(Method):
             self.floor[j] = region.lower[j] + 0.2 * (at.theta[j] - region.lower[j])
         copy(self.weights, self.metric, self.p)
         project(region, self.floor, self.weights, self.target)
-        self.polished = at.optimality <= sqrt(tol)
+        self.excess, self.polished = at.slack, at.optimality <= sqrt(tol)
         return True
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:

@@ -202,4 +202,4 @@ cdef class Face:
             self.minimise(self.column, 0, 0, self.probe)
             for a in range(n):
                 self.probe[a] *= sqrt(self.diagonal[self.members[a]])
-        return 1 / sqrt(kernels.dot(self.probe, self.probe, NULL, n)) - self.ridge
+        return 1 / sqrt(kernels.dot(self.probe, self.probe, NULL, n)) - 10 * self.ridge

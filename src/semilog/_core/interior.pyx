@@ -54,14 +54,22 @@ cdef class Interior(Method):
         """Blend theta with a point well inside the region, as far as the loss's domain allows."""
         cdef const Region* region = &self.objective.region
         cdef Py_ssize_t j
-        cdef double blend = 0.1, limit = at.value + 10 * (at.value - self.objective.floor + self.objective.unit)
+        cdef double margin = 0, blend = 0.1, limit = at.value + 10 * (at.value - self.objective.floor + self.objective.unit)
         cdef double* inside = self.step
         copy(self.target, at.theta, self.p)
         for j in range(self.p):
             inside[j] = region.lower[j] + (0 if self.objective.is_idle(j) else min(
                 (region.upper[j] - region.lower[j]) / 2, self.objective.typical[j]
             ))
-        enter(region, self.extra, inside)
+        cdef Region within = region[0]
+        within.upper = self.diagonal
+        if region.has_total:  # leave every upper bound some of the slack that they have together
+            margin = 0.01 * (1 - excess_total(region, region.lower) / (
+                excess_total(region, region.lower) - excess_total(region, region.upper)
+            ))
+        for j in range(self.p):
+            self.diagonal[j] = region.lower[j] + (1 - margin) * (region.upper[j] - region.lower[j])
+        enter(&within, self.extra, inside)
         while blend > 1e-12:
             for j in range(self.p):
                 at.theta[j] = clip(self.target[j] + blend * (inside[j] - self.target[j]), region.lower[j], region.upper[j])
@@ -152,7 +160,12 @@ cdef class Interior(Method):
         if self.n_steps > 200 or not self.system.factor(self.extra, self.diagonal):
             return False
         slope = fabs(self.find_step(at))
-        self.excess = 2 * (complementarity + slope) if at.slack <= 1e3 * allowed else INFINITY
+        # The barrier hides a coefficient that is wrongly at a wall; the gradient does not.
+        self.excess = at.slack
+        if at.slack <= 1e3 * allowed or at.optimality <= 1e-12:
+            for j in range(self.p):  # so does the ridge, as in the active-set method
+                slope += self.system.ridge * fabs(self.step[j]) * self.diagonal[j] * at.theta[j]
+            self.excess = min(2 * (complementarity + slope), at.slack)
         self.polished = self.excess <= 0.01 * allowed
         # A centre far below the remaining decrease would jam the iterates against the walls.
         self.centre = max(self.aim(at, complementarity), 1e-3 * min(slope, at.slack) / self.n_pairs)

@@ -11,7 +11,7 @@ cdef struct Iterate:
     double shift  # the total's multiplier: gradient + shift is 0 off the bounds at the minimum
     double optimality
     double gap
-    double slack  # `gap` without rounding, and supposing that the minimiser is of ordinary size
+    double slack  # `gap`, supposing where need be that the minimiser is of ordinary size
 
 
 cdef int evaluate(Objective objective, Iterate* at) except -1 nogil

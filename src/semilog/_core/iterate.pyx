@@ -9,7 +9,7 @@ constraint at any rho >= 0, and the total at any nu, leaves a bound that separat
 with each t between its bounds. It needs no pass over X, and holds for every loss and option.
 """
 
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.objective cimport Objective
@@ -91,7 +91,7 @@ cdef void tighten(
     # The floor is a lower bound too. Rounding in the predictions adds to the root of the height.
     if objective.unit > 0:
         height = (sqrt(height) + 16 * DBL_EPSILON * size / sqrt(objective.unit)) ** 2
-    height += 8 * DBL_EPSILON * (height + objective.unit)
+    height += 8 * DBL_EPSILON * (height + objective.unit) + (DBL_MIN if size else 0)
     at.slack = at.gap = min(height, excess_bound(
         objective, at, NULL if objective.signed else objective.pull,
         at.value + objective.intercept, curvature, stiffness,
@@ -100,8 +100,6 @@ cdef void tighten(
         at.slack = min(height, excess_bound(
             objective, at, objective.scale, objective.unit + 2 * size, NULL, NULL
         ))
-    if objective.unit > 0:  # rounding in the gradient accounts for this much
-        at.slack = max(at.slack - 8 * DBL_EPSILON * size * size / objective.unit, 0.0)
 
 
 cdef void assess(Objective objective, Iterate* at) noexcept nogil:

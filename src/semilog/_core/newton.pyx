@@ -70,7 +70,7 @@ cdef class Newton(Method):
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef Py_ssize_t j
-        cdef double decrease = 0
+        cdef double step, decrease = 0, hidden = 0
         if self.stale:
             self.model.face.refresh()
             self.trust, self.drift, self.stale = 1, 0, False
@@ -78,17 +78,18 @@ cdef class Newton(Method):
         if self.n_steps > 200 or not self.model.solve(at.theta, at.gradient):
             return False
         for j in range(self.p):
-            decrease -= (self.target[j] - at.theta[j]) * (
-                0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift
-            )
+            step = self.target[j] - at.theta[j]
+            decrease -= step * (0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift)
+            hidden += fabs(step) * self.model.face.diagonal[j] * self.target[j]
         if decrease != decrease:
             return False
-        # The loss can fall further than its model does, and faster if curvature has faded.
-        self.excess = 4 * fabs(decrease) / self.trust
+        # The loss can fall further than its model does, and faster if curvature has faded. The
+        # ridge leaves a slope behind, which could last for as far again as theta is large.
+        self.excess = 4 * fabs(decrease) / self.trust + self.model.face.ridge * hidden
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
             self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)
-            and self.excess <= 1e-3 * allowance(self.objective, at, tol)
+            and fabs(decrease) <= 1e-3 * allowance(self.objective, at, tol)
         )
         self.decrease = fabs(decrease)
         return True

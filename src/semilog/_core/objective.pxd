@@ -31,7 +31,7 @@ cdef class Objective:
     cdef double* pull  # objective >= pull . theta - intercept on the region, unless `signed`
     cdef double* scale  # the unit of each component of the gradient; never 0
     cdef double* typical  # a size for each coefficient; never 0
-    cdef double unit, intercept, floor
+    cdef double unit, intercept, floor, mass
     cdef bint signed
     cdef Py_ssize_t n_unseen
     cdef bint warm  # whether the start is known to be near the right face
@@ -40,6 +40,7 @@ cdef class Objective:
     cdef void load_region(self, Py_ssize_t problem) noexcept nogil
     cdef int relax(self, int stage) except -1 nogil
     cdef int survey(self) except -1 nogil
+    cdef void rein_in_typical(self) noexcept nogil
     cdef bint is_idle(self, Py_ssize_t j) noexcept nogil
     cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil
     cdef int accept(self) except -1 nogil

@@ -1,7 +1,7 @@
 """The sum of the terms, over its feasible region: one thread's workspace for a model."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 
 from semilog._core.abi cimport Band, Change
 from semilog._core.dispatch cimport kernels
@@ -95,7 +95,9 @@ cdef class Objective:
         cdef bint boxing = stage and self.model.low.data  # penalties have no say in meeting a box
         self.surveyed = False
         self.data.relax(stage)
-        self.l1 = NULL if boxing else read(&self.model.l1, self.problem, self.p, self.l1_buffer)
+        self.l1 = read(&self.model.l1, self.problem, self.p, self.l1_buffer)
+        if boxing:
+            self.l1 = NULL
         self.n_terms = 1 + (self.prior is not None) + (self.penalty is not None and not boxing)
         return self.survey()
 
@@ -112,8 +114,11 @@ cdef class Objective:
         for k in range(self.n_terms):
             (<Term>self.terms[k]).survey(&survey)
         self.unit, self.intercept, self.floor = survey.unit, survey.intercept, survey.floor
-        self.n_unseen = 0
+        self.n_unseen, self.mass = 0, 0
         for j in range(self.p):
+            self.mass += self.typical[j]
+            if self.l1:
+                self.pull[j] += self.l1[j]
             self.typical[j] /= self.pull[j]
             if 0 < self.typical[j] < INFINITY:
                 usual += self.typical[j]
@@ -124,15 +129,26 @@ cdef class Objective:
         if self.region.has_total:
             usual = self.region.total / self.p
         for j in range(self.p):
-            if self.l1:
-                self.pull[j] += self.l1[j]
             self.scale[j] = self.pull[j]
             if self.typical[j] == 0:
                 self.typical[j] = usual
                 if not self.pull[j] > 0:
                     self.scale[j] = (self.unit if self.unit > 0 else 1) / (self.p * usual)
+        if self.penalty is not None:
+            self.rein_in_typical()
         self.surveyed = True
         return 0
+
+    cdef void rein_in_typical(self) noexcept nogil:
+        """A column that the data barely see looks huge, but a quadratic penalty would forbid that."""
+        cdef double l2, ceiling, logs = 0
+        cdef Py_ssize_t j
+        read_into(&self.model.l2, self.problem, 1, 0, &l2)
+        for j in range(self.p):
+            logs += log(self.typical[j])
+        ceiling = max(100 * exp(logs / self.p), sqrt(self.unit / l2))
+        for j in range(self.p):
+            self.typical[j] = min(self.typical[j], ceiling)
 
     cdef bint is_idle(self, Py_ssize_t j) noexcept nogil:
         """Whether nothing could draw coefficient j from its lower bound."""

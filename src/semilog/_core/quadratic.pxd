@@ -21,7 +21,7 @@ cdef class Quadratic:
     cdef double* step  # of each member of the face
     cdef signed char* side
     cdef bint* barred
-    cdef double shift, most_steps
+    cdef double shift, most_steps, rounding
     cdef bint bold
 
     cdef int allocate(self, Arena arena) except -1 nogil

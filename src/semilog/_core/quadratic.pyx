@@ -95,11 +95,15 @@ cdef class Quadratic:
     cdef int solve(self, const double* centre, const double* gradient) except -1 nogil:
         """Leave the minimum in `x`, or return False."""
         self.centre, self.centre_gradient = centre, gradient
+        # A slope this small, kept up for as far as theta can go, gains less than rounding hides.
+        self.rounding = 2e-15 * min(self.objective.unit / self.objective.mass, 1.0) if self.objective.mass > 0 else 0
         if self.bold:
             if self.exchange():
                 return True
             self.bold = False
             self.start_at_vertex()
+        if self.objective.signed:  # columns that cancel let theta go further
+            self.rounding *= 1e-3
         return self.walk()
 
     cdef int update_gradient(self) except -1 nogil:
@@ -127,8 +131,8 @@ cdef class Quadratic:
         if self.side[j] == FREE or self.objective.lower[j] == self.objective.upper[j]:
             return 0
         cdef double slope = self.gradient[j] + self.shift
-        return (slope if self.side[j] == AT_UPPER else -slope) - 2e-15 * (
-            self.objective.scale[j] + fabs(self.shift)
+        return (slope if self.side[j] == AT_UPPER else -slope) - self.rounding * (
+            self.objective.pull[j] + fabs(self.shift)
         )
 
     cdef void hold(self, Py_ssize_t position, Side side) noexcept nogil:
@@ -193,8 +197,8 @@ cdef class Quadratic:
                         newest, strongest = j, pressure
             if newest < 0:
                 return True
-            if self.face.factor.n == self.face.capacity:
-                return False
+            if self.face.factor.n == self.face.capacity:  # it spans all that H can see
+                return self.pressure(newest) <= 1e-13 * self.objective.scale[newest]
             self.side[newest] = FREE
             self.face.add(newest)
             if self.p > 64:

@@ -156,7 +156,7 @@ cdef class QuasiNewton(Method):
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef int round
-        cdef double leniency
+        cdef double leniency, allowed
         self.refresh(at)
         self.find_step(at, True)
         for round in range(<int>knob("ROUNDS", 2) if self.has_neighbours else 0):
@@ -166,9 +166,9 @@ cdef class QuasiNewton(Method):
         # component of the gradient to all p columns, and so overstates a local excess by about p.
         # Where convergence is quick, closing it costs little, and less of that is forgiven.
         leniency = clip(min(self.p / 10.0, self.n_steps * (self.n_steps / 100.0)), 1, 1e3)
-        self.excess = INFINITY
-        if at.slack <= leniency * allowance(self.objective, at, tol):
-            self.excess = 10 * (self.predicted + self.recent_decrease())
+        self.excess, allowed = at.slack, allowance(self.objective, at, tol)
+        if at.slack <= leniency * allowed < at.value - self.objective.floor:
+            self.excess = min(at.slack, 10 * (self.predicted + self.recent_decrease()))
         self.polished = at.optimality <= sqrt(tol)
         return self.predicted == self.predicted
 

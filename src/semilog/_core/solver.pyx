@@ -142,7 +142,7 @@ cdef class Solver:
 
     cdef int start_plainly(self) except -1 nogil:
         """Give each column a like share of the data, unless the start in hand is better."""
-        cdef double other = self.at.value
+        cdef double other = self.at.value if self.at.optimality < 1e9 else INFINITY
         cdef Py_ssize_t j
         if other < INFINITY:
             copy(self.best, self.at.theta, self.p)
@@ -243,13 +243,12 @@ cdef class Solver:
         return MAX_TIME if time >= self.settings.deadline else RUNNING
 
     cdef int finish(self, int status, double tol) except -2 nogil:
-        cdef double allowed = allowance(self.objective, &self.at, tol)
-        if status != CONVERGED and self.at.value > self.best_value + 0.1 * allowed:
+        if status != CONVERGED and self.at.value > self.best_value:
             copy(self.at.theta, self.best, self.p)
             self.arrive()
         elif status == CONVERGED:
-            self.settle_on_bounds(allowed)
-        allowed = allowance(self.objective, &self.at, tol)
+            self.settle_on_bounds(allowance(self.objective, &self.at, tol))
+        cdef double allowed = allowance(self.objective, &self.at, tol)
         if self.at.gap > allowed and self.objective.pass_cost > 1e3 or self.objective.signed:
             self.prove_more()
         # The highest lower bound met on the way still holds, up to the rounding of the loss.

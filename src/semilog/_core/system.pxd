@@ -14,6 +14,7 @@ cdef class System:
     cdef Objective objective
     cdef Layout layout
     cdef Py_ssize_t p
+    cdef double ridge
     cdef Band band, corner
     cdef double* border
     cdef double* solved_border
@@ -24,6 +25,6 @@ cdef class System:
     cdef int allocate(self, Arena arena) except -1 nogil
     cdef Py_ssize_t index(self, Py_ssize_t position) noexcept nogil
     cdef int factor(self, const double* extra, double* diagonal) except -1 nogil
-    cdef int factor_border(self, const double* extra, double ridge, double* diagonal) except -1 nogil
+    cdef int factor_border(self, const double* extra, double* diagonal) except -1 nogil
     cdef void divide(self, double* x) noexcept nogil
     cdef double solve(self, double* x, double shortfall) noexcept nogil

@@ -50,25 +50,25 @@ cdef class System:
 
     cdef int factor(self, const double* extra, double* diagonal) except -1 nogil:
         """Factor at the point last evaluated, and write the diagonal of H. False if that fails."""
-        cdef double ridge = 1e-14
         cdef double* entry
         cdef Py_ssize_t a, j
-        while ridge < 1e-7:
+        self.ridge = 1e-14
+        while self.ridge < 1e-7:
             self.objective.hessian(&self.band, &self.layout.reordered[0] if self.layout.order else NULL)
             for a in range(self.band.n):
                 entry, j = self.band.data + a * (self.band.stride + 1), self.index(a)
                 diagonal[j] = entry[0]
-                entry[0] = entry[0] * (1 + ridge) + extra[j]
+                entry[0] = entry[0] * (1 + self.ridge) + extra[j]
             if cholesky(&self.band, self.objective.threads, &self.objective.watch):
-                if self.factor_border(extra, ridge, diagonal):
+                if self.factor_border(extra, diagonal):
                     if self.objective.region.has_total:
                         fill(self.ones, 1, self.p)
                         self.divide(self.ones)
                     return True
-            ridge *= 100
+            self.ridge *= 100
         return False
 
-    cdef int factor_border(self, const double* extra, double ridge, double* diagonal) except -1 nogil:
+    cdef int factor_border(self, const double* extra, double* diagonal) except -1 nogil:
         """Factor the border's Schur complement."""
         cdef Py_ssize_t a, b, j, n = self.band.n, width = self.corner.n
         cdef double* entries
@@ -83,7 +83,7 @@ cdef class System:
             for a in range(b, width):
                 entries[a] = self.column[self.index(n + a)]
             diagonal[j] = entries[b]
-            entries[b] = entries[b] * (1 + ridge) + extra[j]
+            entries[b] = entries[b] * (1 + self.ridge) + extra[j]
         for b in range(width):
             for a in range(b, width):
                 self.corner.data[b * width + a] -= kernels.dot(

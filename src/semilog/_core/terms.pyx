@@ -12,7 +12,7 @@ from semilog._core.term cimport PREDICT, Survey
 
 
 cdef enum:
-    BOX_STAGES = 13  # the last has its knee at z = 3e-13
+    BOX_STAGES = 11  # the last has its knee at z = 3e-11
 
 
 @cython.no_gc
@@ -120,7 +120,7 @@ cdef class DataTerm(FieldTerm):
         if self.rows.low:
             self.rows.knee = 0.3 * pow(10, min(stage - BOX_STAGES, 0)) if stage else 0
             # Whether the box can be met does not depend on the weights, which could only hinder.
-            self.rows.weight = self.counted if stage else self.true_weight
+            self.rows.weight = <const double*>self.counted if stage else self.true_weight
             for i in range(self.n_rows if stage else 0):
                 self.counted[i] = self.true_weight[i] > 0
         elif self.rows.kind == LINEX:
