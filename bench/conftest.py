@@ -36,8 +36,8 @@ class Contest:
         self.rows = request.config.stash.setdefault(ROWS, {}).setdefault(benchmark.group, [])
 
     def time(self, function):
-        """Time about a second's worth of calls, and return the last one's result."""
-        rounds = int(np.clip(1 / seconds(function, 1e-9), 3, 2000))
+        """Time calls for a sixtieth of the cap, and return the last one's result."""
+        rounds = int(np.clip(self.cap / 60 / seconds(function, 1e-9), 3, 2000))
         result = self.benchmark.pedantic(function, rounds=rounds)
         self.seconds = self.benchmark.stats["median"]
         return result

@@ -221,7 +221,7 @@ def applicable(X):
 
 
 def target_for(f, theta, seconds):
-    """Check theta against what L-BFGS-B can still gain from it; return the loss peers must reach."""
+    """Check that L-BFGS-B cannot improve on theta; return the loss that peers must reach."""
     reached = f.evaluate(theta)[0]
     best = min(reached, f.run(lbfgsb, -np.inf, seconds, theta)[1])
     target = best + ACCURACY * abs(best) + f.rounding
@@ -234,7 +234,7 @@ def fastest(f, peers, target, cap):
     winner, limit, longest = "none", cap, 0.0
     for peer in peers:
         runs = [f.run(peer, target, limit)]
-        while len(runs) < 7 and sum(seconds for seconds, _ in runs) < 1:
+        while len(runs) < 7 and sum(seconds for seconds, _ in runs) < cap / 60:
             runs.append(f.run(peer, target, limit))
         seconds, reached = statistics.median(seconds for seconds, _ in runs), runs[0][1]
         assert reached >= target * (1 - 2 * ACCURACY) - 2 * f.rounding, f"{peer.__name__} is lower"

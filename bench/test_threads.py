@@ -13,7 +13,7 @@ LARGE = ["tall", "wide", "tomography", "network", "blur", "dense"]
 
 
 def p150(rng, size):
-    """Short passes that alternate with Cholesky factorisations, where idle threads get in the way."""
+    """Short passes that alternate with Cholesky factorisations, so idle threads hinder."""
     X = spectra(rng, max(300, int(3000 * size)), 150)
     return X, observe(rng, X, rng.lognormal(0.0, 1.0, 150), 0.1)
 
