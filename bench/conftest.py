@@ -46,7 +46,7 @@ class Contest:
         self.benchmark.extra_info[peer] = {"seconds": time, "note": note}
         ratio = f"{'>' * (peer == 'none')}{time / self.seconds:.2f}x"
         self.rows.append(
-            f"{self.name:36}{self.seconds:10.3g}  {peer:22}{time:10.3g}{ratio:>10}  {note}"
+            f"{self.name:40}{self.seconds:10.3g}  {peer:22}{time:10.3g}{ratio:>10}  {note}"
         )
 
     def race(self, objectives, thetas, rivals, factor=1, note=""):
@@ -68,5 +68,5 @@ def contest(benchmark, request):
 def pytest_terminal_summary(terminalreporter, config):
     for suite, rows in config.stash.get(ROWS, {}).items():
         terminalreporter.section(f"{suite}, size {config.getoption('size'):g}")
-        heading = f"{'':36}{'semilog, s':>10}  {'peer':22}{'peer, s':>10}{'ratio':>10}"
+        heading = f"{'':40}{'semilog, s':>10}  {'peer':22}{'peer, s':>10}{'ratio':>10}"
         terminalreporter.write_line("\n".join([heading, *rows]))

@@ -212,11 +212,11 @@ def applicable(X):
     peers = [newton] * (X.shape[1] <= 2000) + [lbfgsb, tnc]
     if not sp.issparse(X):
         return peers
-    X = X.tocsr()
-    if X.shape[1] > 2000 and bandwidth(X) <= 1000:
+    X, narrow = X.tocsr(), min(1000, X.shape[1] / 5)
+    if bandwidth(X) <= narrow:
         peers.insert(0, banded)
-    elif X.shape[1] > 2000 and np.diff(X.indptr).max() <= 100 and X.nnz < 2e6:
-        peers = [reordered] * (bandwidth(X[:, _band_order(X)]) <= 100) + peers
+    elif np.diff(X.indptr).max() <= 100 and X.nnz < 2e6:
+        peers = [reordered] * (bandwidth(X[:, _band_order(X)]) <= narrow) + peers
     return peers + [clarabel] * (X.nnz < 1e6)
 
 

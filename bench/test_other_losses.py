@@ -62,7 +62,7 @@ def lsq_linear(f):
 
     A = LinearOperator(f.X.shape, forward, lambda u: f.scale * (f.XT @ u), dtype=float)
     with peers.THREADS.limit(limits=1):
-        scipy.optimize.lsq_linear(A, f.y, (0, np.inf), tol=1e-15, lsmr_tol="auto", max_iter=1000)
+        scipy.optimize.lsq_linear(A, f.y, (0, np.inf), tol=1e-10, lsmr_tol="auto", max_iter=1000)
 
 
 def mlem(f, steps=10**9):
