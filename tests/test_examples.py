@@ -52,6 +52,7 @@ def test_least_rectangles_finds_the_small_amplitudes(run):
     "name",
     sorted(
         {path.stem for path in EXAMPLES.glob("*.py")}
+        # These have tests of their own, here or in test_inference.py.
         - {"tomography", "trips", "decades", "from_files", "interval_coverage"}
     ),
 )
