@@ -18,7 +18,7 @@ cdef inline bint are_short(const index* indptr, Py_ssize_t rows) noexcept nogil:
 
 
 cdef inline bint is_run(const index* columns, Py_ssize_t n) noexcept nogil:
-    return n >= 8 and columns[n - 1] - columns[0] == n - 1
+    return n > 0 and (columns[n - 1] - columns[0] == n - 1) & (n >= 8)
 
 
 cdef void shape_of(
@@ -26,6 +26,7 @@ cdef void shape_of(
 ) noexcept nogil:
     cdef Py_ssize_t i, k, n, reach, first = indptr[0], last = indptr[rows]
     cdef Py_ssize_t disorders = 0
+    cdef size_t pairs = 0, run_pairs = 0
     cdef CsrShape s = shape[0]
     cdef index least, greatest
     if first < last:
@@ -44,9 +45,10 @@ cdef void shape_of(
         reach = <Py_ssize_t>indices[k + n - 1] - indices[k]
         s.reach = max(s.reach, reach)
         s.singletons += n == 1
-        s.pairs += 0.5 * n * (n + 1)
-        s.run_pairs += 0.5 * n * (n + 1) * is_run(indices + k, n)
+        pairs += n * (n + 1)
+        run_pairs += n * (n + 1) * ((n >= 8) & (reach == n - 1))
     s.disorders += disorders
+    s.pairs, s.run_pairs = s.pairs + 0.5 * pairs, s.run_pairs + 0.5 * run_pairs
     shape[0] = s
 
 

@@ -140,6 +140,64 @@ cdef void gram(
             gram_tile(block, stride, length, weight, out, column, row, False)
 
 
+cdef inline void outer_tile(
+    const double* block, const double* scaled, Py_ssize_t stride, Py_ssize_t count, Band* out,
+    Py_ssize_t column, Py_ssize_t row, int width, int vectors,
+) noexcept nogil:
+    cdef vec total[24]
+    cdef Py_ssize_t k, n = out.n
+    cdef double* target
+    cdef int a, v
+    for a in range(width * vectors):
+        total[a] = splat(0)
+    for k in range(count):
+        for a in range(width):
+            for v in range(vectors):
+                total[a * vectors + v] += block[k * n + column + a] * load(scaled + k * stride + row + v * LANES)
+    for a in range(width):
+        for v in range(vectors):
+            target, k = out.data + (column + a) * out.stride + row + v * LANES, n - row - v * LANES
+            put(target, take(target, k) + total[a * vectors + v], k)
+
+
+cdef inline void outer_strip(
+    const double* block, const double* scaled, Py_ssize_t stride, Py_ssize_t count, Band* out,
+    Py_ssize_t column, int width,
+) noexcept nogil:
+    cdef Py_ssize_t row = column // LANES * LANES
+    while out.n - row > 2 * LANES:
+        outer_tile(block, scaled, stride, count, out, column, row, width, 3)
+        row += 3 * LANES
+    if out.n - row > LANES:
+        outer_tile(block, scaled, stride, count, out, column, row, width, 2)
+    elif out.n > row:
+        outer_tile(block, scaled, stride, count, out, column, row, width, 1)
+
+
+cdef void gram_of_rows(
+    const double* block, Py_ssize_t count, const double* weight, Band* out, Py_ssize_t first,
+    Py_ssize_t last, double* scaled,
+) noexcept nogil:
+    """As `gram`, for contiguous lines that are rows. It also changes entries above the diagonal.
+
+    `scaled` is scratch for the lines, each padded to a multiple of PADDING.
+    """
+    cdef Py_ssize_t i, k, n = out.n, stride = (n + PADDING - 1) // PADDING * PADDING
+    for k in range(count):
+        i = first // LANES * LANES
+        while i < n:
+            store(scaled + k * stride + i, weight[k] * take(block + k * n + i, n - i))
+            i += LANES
+    while LANES == 8 and first + 8 <= last:  # only then are there registers for it
+        outer_strip(block, scaled, stride, count, out, first, 8)
+        first += 8
+    while first + 4 <= last:
+        outer_strip(block, scaled, stride, count, out, first, 4)
+        first += 4
+    for first in range(first, last):
+        outer_strip(block, scaled, stride, count, out, first, 1)
+
+
 cdef void scale_lines(
     const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length,
     const double* factors, bint per_line, double* out,

@@ -1,7 +1,7 @@
 """Serial kernels. This one source is compiled once for each instruction set."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, fabs, sqrt  # no-cython-lint: the included files use them
+from libc.math cimport INFINITY, M_LN2, fabs, sqrt  # no-cython-lint: the included files use them
 from libc.stdint cimport int32_t, int64_t  # no-cython-lint
 from libc.string cimport memset  # no-cython-lint
 
@@ -14,6 +14,7 @@ include "vectors.pxi"
 include "dense.pxi"
 include "csr.pxi"
 include "factors.pxi"
+include "columns.pxi"
 
 cdef Kernels kernels
 kernels.loss_values, kernels.row_loss, kernels.row_scale = loss_values, row_loss, row_scale
@@ -22,7 +23,9 @@ kernels.dots, kernels.combine, kernels.gram, kernels.scale_lines = dots, combine
 kernels.csr_shape, kernels.csr_forward = csr_shape, csr_forward
 kernels.csr_backward, kernels.csr_gram = csr_backward, csr_gram
 kernels.cholesky, kernels.solve_lower, kernels.solve_upper = cholesky, solve_lower, solve_upper
-kernels.regress = regress
+kernels.regress, kernels.gram_of_rows = regress, gram_of_rows
+kernels.worst_slope, kernels.gap_price, kernels.gap_sum = worst_slope, gap_price, gap_sum
+kernels.hold_near_bounds = hold_near_bounds
 
 table = PyCapsule_New(&kernels, b"semilog.kernels", NULL)
 vector_math = VECTOR_MATH.decode()

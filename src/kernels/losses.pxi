@@ -27,24 +27,45 @@ cdef struct Ratio:
     vec per_mu
 
 
+cdef inline vec log_ratio(vec mu, vec t, vec octaves) noexcept nogil:
+    """log(mu / t) + octaves log 2, for positive normal numbers.
+
+    A library's log would take the rounded ratio, and so lose the digits that mu and t share.
+    Instead t is moved by whole octaves to within a factor of 1.5 of mu, through its exponent
+    bits, and the rest is 2 atanh(s) for s = (mu - t) / (mu + t), whose series has converged to
+    rounding after twelve terms.
+    """
+    cdef mask moves = (as_bits(mu) - as_bits(t) + (1LL << 51)) >> 52
+    t = from_bits(as_bits(t) + moves * (1LL << 52))
+    octaves += from_bits(as_bits(splat(1.5 * 2.0 ** 52)) + moves) - 1.5 * 2.0 ** 52  # as floats
+    cdef vec s = (mu - t) / (mu + t)
+    cdef vec u = s * s
+    cdef vec v = u * u
+    cdef vec odd = 2.0 / 3 + v * (2.0 / 7 + v * (2.0 / 11 + v * (2.0 / 15 + v * (2.0 / 19 + v * (2.0 / 23)))))
+    cdef vec even = 2.0 / 5 + v * (2.0 / 9 + v * (2.0 / 13 + v * (2.0 / 17 + v * (2.0 / 21))))
+    return octaves * M_LN2 + s * (2 + u * (odd + u * even))
+
+
+cdef inline vec lift(vec x) noexcept nogil:
+    """The octaves, 64, 0 or -64, that take x well inside the normal range."""
+    return where(below(x, splat(1e-290)), splat(64), where(below(splat(1e290), x), splat(-64), splat(0)))
+
+
+cdef inline vec lifted(vec x) noexcept nogil:
+    return from_bits(as_bits(splat(1)) + (as_bits(lift(x) + 1.5 * 2.0 ** 52) << 52)) * x
+
+
 cdef inline Ratio ratio(vec t, vec mu, bint extreme) noexcept nogil:
-    """Keep relative accuracy where mu is near t; with `extreme`, also where mu / t underflows."""
+    """With `extreme` it holds over the whole range of floats, and not only the solver's."""
     cdef Ratio r
-    cdef vec z, per_z
-    cdef mask out_of_range
+    cdef vec per_product
     if extreme:
-        r.per_t, r.per_mu = 1 / t, 1 / mu
-        z, per_z, r.excess = mu / t, t / mu, (mu - t) / t
+        r.per_t, r.per_mu, r.excess = 1 / t, 1 / mu, (mu - t) / t
+        r.log = log_ratio(lifted(mu), lifted(t), lift(t) - lift(mu))
     else:
-        z = 1 / (t * mu)  # one division serves both
-        r.per_t, r.per_mu = z * mu, z * t
-        z, per_z, r.excess = mu * r.per_t, t * r.per_mu, (mu - t) * r.per_t
-    r.log = vlog(where(positive(z), z, splat(1)))
-    r.log += where(below(vabs(r.excess), splat(0.5)), (r.excess - (z - 1)) * per_z, splat(0))
-    if extreme:
-        out_of_range = below(z, splat(1e-300)) | below(splat(1e300), z)
-        if lane_sum(where(out_of_range, splat(1), splat(0))):
-            r.log = where(out_of_range, vlog(mu) - vlog(t), r.log)
+        per_product = 1 / (t * mu)  # one division serves both
+        r.per_t, r.per_mu = per_product * mu, per_product * t
+        r.excess, r.log = (mu - t) * r.per_t, log_ratio(mu, t, splat(0))
     return r
 
 

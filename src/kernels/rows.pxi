@@ -24,6 +24,28 @@ cdef inline vec row_field(
     return where(counted, take(field + row, remaining), splat(harmless))
 
 
+cdef struct Running:
+    vec total
+    vec rise
+    vec fall
+
+
+cdef inline void add_rows(
+    Point point, vec w, vec move, const RowOutputs* out, Py_ssize_t i, Py_ssize_t left, Running* running
+) noexcept nogil:
+    running.total += w * point.value
+    move *= point.stiffness
+    running.rise, running.fall = vmax(running.rise, move), vmax(running.fall, -move)
+    if out.slope:
+        put(out.slope + i, w * point.slope, left)
+    if out.curvature:
+        put(out.curvature + i, w * point.curvature, left)
+    if out.value:
+        put(out.value + i, w * point.value, left)
+    if out.stiffness:
+        put(out.stiffness + i, where(positive(w), point.stiffness, splat(0)), left)
+
+
 cdef void row_loss(
     const Rows* shared, Py_ssize_t start, Py_ssize_t n, const double* mu, const double* previous,
     const RowOutputs* outputs, Change* change,
@@ -31,10 +53,19 @@ cdef void row_loss(
     """Add the loss of rows start .. start + n at `mu` to `change`, with the move from `previous`."""
     cdef Rows rows = shared[0]  # local copies, which no store can alias
     cdef RowOutputs out = outputs[0]
+    cdef Running running = Running(splat(0), splat(0), splat(0))
     cdef Py_ssize_t i = 0, left
-    cdef vec w, t, m, move, total = splat(0), rise = splat(0), fall = splat(0)
+    cdef vec w, t, m
     cdef mask counted
     cdef Point point
+    if not previous:
+        previous = mu
+    if rows.kind == SEMILOG and not (rows.weight or rows.low):  # the default needs no selections
+        while i + LANES <= n:
+            m = load(mu + i)
+            point = semilog(load(rows.target + start + i), m, rows.parameter, False)
+            add_rows(point, splat(1), m - load(previous + i), &out, i, LANES, &running)
+            i += LANES
     while i < n:
         left = n - i
         w = row_weights(&rows, start + i, left)
@@ -48,35 +79,25 @@ cdef void row_loss(
             )
         else:
             point = loss_point(rows.kind, rows.parameter, t, m, False)
-        total += w * point.value
-        if previous:
-            move = (m - row_field(previous, i, left, counted, 1)) * point.stiffness
-            rise, fall = vmax(rise, move), vmax(fall, -move)
-        if out.slope:
-            put(out.slope + i, w * point.slope, left)
-        if out.curvature:
-            put(out.curvature + i, w * point.curvature, left)
-        if out.value:
-            put(out.value + i, w * point.value, left)
-        if out.stiffness:
-            put(out.stiffness + i, where(counted, point.stiffness, splat(0)), left)
+        add_rows(point, w, m - row_field(previous, i, left, counted, 1), &out, i, left, &running)
         i += LANES
-    change.value += lane_sum(total)
-    change.rise = max(change.rise, lane_max(rise))
-    change.fall = max(change.fall, lane_max(fall))
+    change.value += lane_sum(running.total)
+    change.rise = max(change.rise, lane_max(running.rise))
+    change.fall = max(change.fall, lane_max(running.fall))
 
 
 cdef void row_scale(
-    const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* pull, double* masses, Totals* totals
+    const Rows* shared, Py_ssize_t start, Py_ssize_t n, double* pull, double* masses, Totals* totals
 ) noexcept nogil:
     """Write the weighted pull and mass of rows start .. start + n, and add their sums to `totals`."""
+    cdef Rows rows = shared[0]
     cdef Py_ssize_t i = 0, left
     cdef vec w, t, base = splat(0), weight = base, unit = base, intercept = base, mass = base
     cdef mask counted
     cdef Scale scale
     while i < n:
         left = n - i
-        w = row_weights(rows, start + i, left)
+        w = row_weights(&rows, start + i, left)
         counted = positive(w)
         t = row_field(rows.target, start + i, left, counted, 1)
         if rows.base:

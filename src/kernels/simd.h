@@ -20,6 +20,8 @@ typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_
 #define store(p, v) (*(loose_vec *)(p) = (v))
 #define splat(x) ((double)(x) - (vec){0})
 #define below(a, b) ((mask)((a) < (b)))
+#define as_bits(v) ((mask)(v))
+#define from_bits(m) ((vec)(m))
 #define lane(v, i) ((v)[i])
 #define set_lane(v, i, x) ((v)[i] = (x))
 #define EACH_LANE for (int i = 0; i < LANES; i++)
@@ -29,20 +31,23 @@ static inline vec where(mask m, vec a, vec b) { return (vec)(((mask)a & m) | ((m
 #ifdef __AVX512F__
 #include <immintrin.h>
 #define lane_sum _mm512_reduce_add_pd
+#define lane_max _mm512_reduce_max_pd
+#define vmax(a, b) _mm512_max_pd(b, a)
 #define load_first(p, n) _mm512_maskz_loadu_pd((1u << (n)) - 1, p)
 #define store_first(p, v, n) _mm512_mask_storeu_pd(p, (1u << (n)) - 1, v)
 #else
 static inline double lane_sum(vec v) { double s = 0; EACH_LANE s += v[i]; return s; }
+static inline double lane_max(vec v) { double m = v[0]; EACH_LANE m = v[i] > m ? v[i] : m; return m; }
+static inline vec vmax(vec a, vec b) { return where(below(a, b), b, a); }
 static inline vec load_first(const double *p, int n) { vec v = {0}; EACH_LANE if (i < n) v[i] = p[i]; return v; }
 static inline void store_first(double *p, vec v, int n) { EACH_LANE if (i < n) p[i] = v[i]; }
 #endif
 
 #ifdef HAVE_LIBMVEC
 #define VECTOR_MATH "libmvec"
-#define LIFT(f) vec LIBMVEC(f)(vec); static inline vec v##f(vec v) { return LIBMVEC(f)(v); }
+#define vexp LIBMVEC(exp)
+vec vexp(vec);
 #else
 #define VECTOR_MATH "libm"
-#define LIFT(f) static inline vec v##f(vec v) { EACH_LANE v[i] = f(v[i]); return v; }
+static inline vec vexp(vec v) { EACH_LANE v[i] = exp(v[i]); return v; }
 #endif
-LIFT(log)
-LIFT(exp)

@@ -16,7 +16,10 @@ cdef extern from "simd.h" nogil:
     double lane(vec values, int position)
     double lane_sum(vec values)
     vec vsqrt(vec values)
-    vec vlog(vec values)
+    double lane_max(vec values)
+    vec vmax(vec a, vec b)  # a where either is NaN
+    mask as_bits(vec values)
+    vec from_bits(mask bits)
     vec vexp(vec values)
 
 
@@ -38,21 +41,9 @@ cdef inline mask first_lanes(Py_ssize_t count) noexcept nogil:
     return below(load(LANE_NUMBERS), splat(count))
 
 
-cdef inline vec vmax(vec a, vec b) noexcept nogil:
-    return where(below(a, b), b, a)
-
-
 cdef inline vec vabs(vec a) noexcept nogil:
-    return vmax(a, -a)
+    return from_bits(as_bits(a) & 0x7FFFFFFFFFFFFFFFLL)
 
 
 cdef inline mask positive(vec a) noexcept nogil:
     return below(splat(0), a)
-
-
-cdef inline double lane_max(vec values) noexcept nogil:
-    cdef double largest = lane(values, 0)
-    cdef int i
-    for i in range(1, LANES):
-        largest = max(largest, lane(values, i))
-    return largest

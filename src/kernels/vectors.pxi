@@ -2,7 +2,8 @@
 
 cdef Range span(const double* values, Py_ssize_t n) noexcept nogil:
     """The least and greatest value, ignoring NaN, and whether there is any NaN."""
-    cdef vec v, high = splat(-INFINITY), negated_low = high, nan = splat(0)
+    cdef vec v, high = splat(-INFINITY), negated_low = high
+    cdef mask magnitudes = as_bits(splat(0))
     cdef Py_ssize_t i = 0
     while i < n:
         if i + LANES <= n:
@@ -10,9 +11,9 @@ cdef Range span(const double* values, Py_ssize_t n) noexcept nogil:
         else:
             v = where(first_lanes(n - i), load_first(values + i, n - i), splat(values[i]))
         high, negated_low = vmax(high, v), vmax(negated_low, -v)
-        nan = where(positive(v) | below(v, splat(1)), nan, splat(1))
+        magnitudes |= as_bits(splat(INFINITY)) - as_bits(vabs(v))  # negative only for NaN
         i += LANES
-    return Range(-lane_max(negated_low), lane_max(high), lane_sum(nan) > 0)
+    return Range(-lane_max(negated_low), lane_max(high), lane_max(-from_bits(magnitudes & as_bits(splat(-0.0)) | as_bits(splat(1)))) > 0)
 
 
 cdef inline double dot(

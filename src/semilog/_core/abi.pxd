@@ -100,6 +100,19 @@ cdef struct Band:
     Py_ssize_t stride
 
 
+cdef struct Columns:
+    # A point among its bounds. `curvature` and `stiffness` may be NULL.
+    Py_ssize_t p
+    const double* theta
+    const double* gradient
+    double shift  # added to the gradient
+    const double* lower
+    const double* upper
+    double ceiling  # a further upper bound on every coefficient
+    const double* curvature
+    const double* stiffness
+
+
 cdef struct Kernels:
     void (*loss_values)(
         LossKind, double, const double*, const double*, double*, Py_ssize_t
@@ -123,6 +136,9 @@ cdef struct Kernels:
     void (*gram)(
         const double*, Py_ssize_t, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
     ) noexcept nogil
+    void (*gram_of_rows)(
+        const double*, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t, double*
+    ) noexcept nogil
     void (*scale_lines)(
         const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, bint, double*
     ) noexcept nogil
@@ -135,6 +151,11 @@ cdef struct Kernels:
     void (*csr_gram)(
         const Csr*, Py_ssize_t, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
     ) noexcept nogil
+
+    double (*worst_slope)(const Columns*, const double*, const double*) noexcept nogil
+    double (*gap_price)(const Columns*, const double*, double) noexcept nogil
+    double (*gap_sum)(const Columns*, const double*, double, double) noexcept nogil
+    void (*hold_near_bounds)(const Columns*, const double*, double, double*, double*) noexcept nogil
 
     bint (*cholesky)(Band*) noexcept nogil
     void (*solve_lower)(const Band*, double*) noexcept nogil

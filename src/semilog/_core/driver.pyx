@@ -12,7 +12,7 @@ from semilog._core.memory cimport Arena, copy
 from semilog._core.model cimport Model, field_of
 from semilog._core.objective cimport Objective
 from semilog._core.solver cimport INFEASIBLE, NO_DATA, Outcome, Record, Settings, Solver
-from semilog._core.threads cimport fetch_add, now, parallel, parts_for
+from semilog._core.threads cimport fetch_add, now, parts_for, run_team
 
 from semilog._core.strategy import ROUTES
 
@@ -76,7 +76,7 @@ cdef class Queue:
         self.size, self.progress, self.next_report = size, progress, now() + 0.1
         self.chunk = max(1, min(<Py_ssize_t>(2e5 / cost), 64, size // (4 * parts)))
         with nogil:
-            parallel(work_task, <void*>self, parts)
+            run_team(work_task, <void*>self, parts)
         error, self.error = self.error, None
         if error is not None:
             raise error

@@ -1,4 +1,6 @@
-from semilog._core.abi cimport Change
+from libc.math cimport INFINITY
+
+from semilog._core.abi cimport Change, Columns
 from semilog._core.objective cimport Objective
 
 
@@ -19,6 +21,11 @@ cdef void assess(Objective objective, Iterate* at) noexcept nogil
 cdef void tighten(
     Objective objective, Iterate* at, const double* curvature, const double* stiffness
 ) noexcept nogil
+
+
+cdef inline Columns columns_of(Objective objective, const Iterate* at) noexcept nogil:
+    return Columns(objective.p, at.theta, at.gradient, at.shift, objective.lower, objective.upper,
+                   INFINITY, NULL, NULL)
 
 
 cdef inline double allowance(Objective objective, const Iterate* at, double tol) noexcept nogil:

@@ -12,8 +12,12 @@ with each t between its bounds. It needs no pass over X, and holds for every los
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 
+from semilog._core.abi cimport Columns
+from semilog._core.dispatch cimport kernels
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, room
+
+cdef double ROUNDING = 16 * DBL_EPSILON  # of a sum, relative to the size of its terms
 
 
 cdef int evaluate(Objective objective, Iterate* at) except -1 nogil:
@@ -38,45 +42,12 @@ cdef double total_multiplier(Objective objective, const Iterate* at) noexcept no
     return from_lower if from_lower > -INFINITY else from_upper
 
 
-cdef inline bint is_curved(
-    double slope, const double* curvature, const double* stiffness, Py_ssize_t j
-) noexcept nogil:
-    """Whether column j's own curvature stops it before that curvature can fade by half."""
-    return curvature != NULL and 2 * fabs(slope) * stiffness[j] < curvature[j]
-
-
-cdef double excess_bound(
-    Objective objective, const Iterate* at, const double* pull, double limit,
-    const double* curvature, const double* stiffness,
-) noexcept nogil:
+cdef double excess_bound(const Columns* columns, const double* pull, double limit) noexcept nogil:
     """The bound above, given pull . t <= limit; `pull` is NULL if there is no such plane."""
-    cdef const Region* region = &objective.region
-    cdef Py_ssize_t j
-    cdef double slope, gain, headroom, price = 0, used = 0, bound = 0, magnitude = fabs(at.value)
-    cdef double ceiling = region.total if region.has_total else INFINITY
-    for j in range(region.p if pull else 0):
-        slope = at.gradient[j] + at.shift
-        used += pull[j] * at.theta[j]
-        if -slope > price * pull[j] and not is_curved(slope, curvature, stiffness, j):
-            # A near upper bound holds a column back more cheaply than the price does.
-            headroom = min(region.upper[j], ceiling) - at.theta[j]
-            if headroom * pull[j] * region.p > limit:
-                price = -slope / pull[j] * (1 + 4 * DBL_EPSILON)
-    for j in range(region.p):
-        slope = at.gradient[j] + at.shift
-        magnitude += (objective.scale[j] + fabs(at.gradient[j])) * at.theta[j]
-        if pull:
-            slope += price * pull[j]
-        if slope >= 0:
-            gain = slope * (at.theta[j] - region.lower[j])
-        else:
-            gain = -slope * (min(region.upper[j], ceiling) - at.theta[j])
-        if is_curved(slope, curvature, stiffness, j):
-            gain = min(gain, slope * slope / curvature[j])
-        bound += gain
+    cdef double price = kernels.gap_price(columns, pull, limit) * (1 + 4 * DBL_EPSILON) if pull else 0
+    cdef double bound = kernels.gap_sum(columns, pull, price, ROUNDING)
     if price:
-        bound += price * (limit - used + 8 * DBL_EPSILON * limit)
-    bound += 16 * DBL_EPSILON * (magnitude + objective.unit)
+        bound += price * (limit * (1 + ROUNDING) - kernels.dot(pull, columns.theta, NULL, columns.p))
     return bound if bound >= 0 else INFINITY  # NaN proves nothing
 
 
@@ -84,39 +55,30 @@ cdef void tighten(
     Objective objective, Iterate* at, const double* curvature, const double* stiffness
 ) noexcept nogil:
     """Set the gap, using the curvature of rows with one entry unless that is NULL."""
-    cdef double height = max(at.value - objective.floor, 0.0), size = 0
-    cdef Py_ssize_t j
-    for j in range(objective.p):
-        size += objective.scale[j] * at.theta[j]
+    cdef Columns columns = columns_of(objective, at)
+    cdef double size = kernels.dot(objective.scale, at.theta, NULL, objective.p)
+    cdef double rounding = ROUNDING * (fabs(at.value) + size + objective.unit)
+    cdef double height = max(at.value - objective.floor, 0.0)
     # The floor is a lower bound too. Rounding in the predictions adds to the root of the height.
     if objective.unit > 0:
-        height = (sqrt(height) + 16 * DBL_EPSILON * size / sqrt(objective.unit)) ** 2
-    height += 8 * DBL_EPSILON * (height + objective.unit) + (DBL_MIN if size else 0)
-    at.slack = at.gap = min(height, excess_bound(
-        objective, at, NULL if objective.signed else objective.pull,
-        at.value + objective.intercept, curvature, stiffness,
+        height += ROUNDING * size / objective.unit * (2 * sqrt(height) * sqrt(objective.unit) + ROUNDING * size)
+    height += 0.5 * ROUNDING * (height + objective.unit) + (DBL_MIN if size else 0)
+    columns.curvature, columns.stiffness = curvature, stiffness
+    if objective.region.has_total:
+        columns.ceiling = objective.region.total
+    at.slack = at.gap = min(height, rounding + excess_bound(
+        &columns, NULL if objective.signed else objective.pull, at.value + objective.intercept
     ))
     if at.gap >= height and (objective.signed or objective.n_unseen):
-        at.slack = min(height, excess_bound(
-            objective, at, objective.scale, objective.unit + 2 * size, NULL, NULL
-        ))
+        at.slack = min(height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size))
 
 
 cdef void assess(Objective objective, Iterate* at) noexcept nogil:
-    cdef const Region* region = &objective.region
-    cdef Py_ssize_t j
-    cdef double slope, distance, worst = 0
-    at.shift = 0
+    at.shift, at.optimality, at.gap, at.slack = 0, INFINITY, INFINITY, INFINITY
     if at.value == INFINITY:
-        at.optimality = at.gap = at.slack = INFINITY
         return
-    if region.has_total:
+    if objective.region.has_total:
         at.shift = total_multiplier(objective, at)
-    for j in range(region.p):
-        slope = at.gradient[j] + at.shift
-        distance = at.theta[j] - region.lower[j] if slope > 0 else region.upper[j] - at.theta[j]
-        slope = fabs(slope) / (objective.scale[j] + fabs(at.shift))
-        if not slope <= worst:
-            worst = max(worst, min(slope if slope >= 0 else INFINITY, distance / objective.typical[j]))
-    at.optimality = worst
+    cdef Columns columns = columns_of(objective, at)
+    at.optimality = kernels.worst_slope(&columns, objective.scale, objective.typical)
     tighten(objective, at, NULL, NULL)

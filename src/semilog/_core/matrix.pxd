@@ -9,7 +9,8 @@ cdef class Matrix:
     cdef readonly double largest  # magnitude of an entry
     cdef readonly double pass_cost, gram_cost  # nanoseconds for X'(X v) and for X' D X
     cdef Py_ssize_t block  # rows that stay in cache between the two products
-    cdef Py_ssize_t gram_scratch  # doubles that `gram` needs; it needs LAPACK if any
+    cdef Py_ssize_t gram_scratch  # doubles that `gram` needs
+    cdef bint gram_uses_lapack
     cdef bint full  # no entry is known to be 0
     cdef bint threadable
 

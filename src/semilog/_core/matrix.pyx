@@ -20,6 +20,7 @@ cnp.import_array()
 cdef enum:
     MOST_SCANNERS = 64
     GRAM_ROWS = 256
+    FEW_COLUMNS = 256  # up to here, BLAS spends longer packing a block than the kernels take in all
     IN_CACHE = 1 << 17  # entries
 
 
@@ -136,8 +137,9 @@ cdef class DenseMatrix(Matrix):
         self.block = min(max(32768 // p // PADDING * PADDING, 512 if self.by_column else 16), 1024)
         self.pass_cost = n * (p * (0.08 if n * p <= IN_CACHE else 0.25) + 1.5)
         self.gram_cost = self.pass_cost / 2 + 0.014 * n * p * p
-        if not self.by_column or (p > 48 and n * p > IN_CACHE):
-            self.gram_scratch = GRAM_ROWS * (p + 1)
+        self.gram_uses_lapack = p > FEW_COLUMNS and (n * p > IN_CACHE or not self.by_column)
+        if self.gram_uses_lapack or not self.by_column:
+            self.gram_scratch = GRAM_ROWS * (p + PADDING)
         self.full = scan_all(self, scan_dense, threads).values.low > 0
 
     cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil:
@@ -187,8 +189,11 @@ cdef class DenseMatrix(Matrix):
         cdef double* scaled = scratch + GRAM_ROWS if scratch else NULL
         while start < stop:
             n = min(<Py_ssize_t>GRAM_ROWS, stop - start)
-            if not self.gram_scratch:
+            if not self.gram_uses_lapack and self.by_column:
                 kernels.gram(self.data + start, self.stride, n, weight, out, first, last)
+            elif not self.gram_uses_lapack:
+                n = min(n, max(64, 2048 // p))
+                kernels.gram_of_rows(self.data + start * p, n, weight, out, first, last, scratch)
             else:
                 for i in range(n):
                     scratch[i] = sqrt(weight[i])

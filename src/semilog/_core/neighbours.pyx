@@ -35,6 +35,24 @@ cdef inline void offer(Best* best, double strength, int column) noexcept nogil:
         best.strength[k], best.column[k] = strength, column
 
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
+
+cdef inline void fetch_row(const Transpose* columns, Py_ssize_t later, Py_ssize_t next) noexcept nogil:
+    cdef int size = 8 if columns.csr.wide else 4
+    cdef Py_ssize_t first = index_at(columns.csr.indptr, columns.csr.wide, next)
+    __builtin_prefetch(<const char*>columns.csr.indptr + later * size)
+    __builtin_prefetch(columns.curvature + later)
+    __builtin_prefetch(<const char*>columns.csr.indices + first * size)
+    __builtin_prefetch(columns.csr.data + first)
+    __builtin_prefetch(columns.csr.data + first + 8)
+
+
+cdef void apply_task(void* context, int part, int parts) noexcept nogil:
+    (<Neighbours>context).apply_part(part, parts)
+
+
 cdef void sweep_task(void* context, int part, int parts) noexcept nogil:
     (<Neighbours>context).sweep_part(part, parts)
 
@@ -82,14 +100,15 @@ cdef class Neighbours:
         self.grams = <float*>self.arena.take(p * NEIGHBOUR_PAIRS * sizeof(float))
         self.factor = <float*>self.arena.take(p * NEIGHBOURS * sizeof(float))
         self.changed = <int*>self.arena.take(p * sizeof(int))
+        self.listed = <int*>self.arena.take(p * sizeof(int))
         self.dirty = <bint*>self.arena.take(p * sizeof(bint))
         self.weight, self.free = self.arena.doubles(p + 1), self.arena.doubles(p + 1)
-        self.scaled, self.result = self.arena.doubles(p + 1), self.arena.doubles(p + 1)
+        self.scaled, self.results = self.arena.doubles(p + 1), self.arena.doubles(self.parts * (p + 16))
         self.rows = self.arena.doubles(self.parts * (p + 8))
         fill(self.rows, 0, self.parts * (p + 8))
         return 0
 
-    cdef int transpose(self, Columns* columns, Py_ssize_t n_rows) except -1 nogil:
+    cdef int transpose(self, Transpose* columns, Py_ssize_t n_rows) except -1 nogil:
         cdef Csr csr = columns.csr
         cdef Py_ssize_t i, j, k, first, size = index_at(csr.indptr, csr.wide, n_rows)
         cdef Py_ssize_t* starts = <Py_ssize_t*>self.arena.take((self.p + 2) * sizeof(Py_ssize_t))
@@ -165,13 +184,15 @@ cdef class Neighbours:
     cdef Py_ssize_t add_row(self, Py_ssize_t j, double* row) noexcept nogil:
         """row[:j] += H[j, :j], returning the number of additions."""
         cdef Py_ssize_t e, k, first, pairs = 0
-        cdef Columns columns
+        cdef Transpose columns
         cdef Entry entry
         cdef double factor
         cdef int m
         for m in range(self.n_matrices):
             columns = self.columns[m]
             for e in range(columns.starts[j], columns.starts[j + 1]):
+                if e + 8 < columns.starts[self.p]:  # the rows of a column lie far apart
+                    fetch_row(&columns, columns.entries[e + 8].row, columns.entries[e + 4].row)
                 entry = columns.entries[e]
                 first = index_at(columns.csr.indptr, columns.csr.wide, entry.row)
                 factor = columns.curvature[entry.row] * columns.csr.data[first + entry.offset]
@@ -185,7 +206,7 @@ cdef class Neighbours:
     cdef void drain_row(self, Py_ssize_t j, Py_ssize_t pairs, double* row, void* best) noexcept nogil:
         """Clear what `add_row` wrote, offering it to `best` unless that is NULL."""
         cdef Py_ssize_t b, e, k, first
-        cdef Columns columns
+        cdef Transpose columns
         cdef int m
         if pairs * (4 if best else 16) > j:
             for b in range(j - 1, -1 if best else j, -1):  # near columns are often the strongest
@@ -226,34 +247,50 @@ cdef class Neighbours:
                 self.free[j] = free[j]
                 for k in range(self.user_starts[j], self.user_starts[j + 1]):
                     self.dirty[self.users[k] // NEIGHBOURS] = True
-        self.n_changed, self.damping = 0, damping
+        self.n_changed, self.n_listed, self.damping = 0, 0, damping
         for j in range(self.p):
-            self.changed[self.n_changed] = j
-            self.n_changed += self.dirty[j] and free[j] != 0
+            self.changed[self.n_changed] = self.listed[self.n_listed] = j
+            self.n_changed += self.dirty[j] & (free[j] != 0)
+            self.n_listed += free[j] != 0
         parallel(regress_task, <void*>self, parts_for(100.0 * self.n_changed, self.parts))
 
     cdef double apply(self, const double* root, const double* v, double* out) noexcept nogil:
         """Return v' M v, and unless `out` is NULL write M v, for M = root G' G root."""
-        cdef Py_ssize_t j
+        cdef int part, parts = parts_for(15.0 * self.n_listed, min(self.parts, 4))
+        cdef Py_ssize_t j, stride = self.p + 16
+        cdef double norm = 0
+        for j in range(self.p):
+            self.scaled[j] = v[j] * root[j]
+        self.transposing = out != NULL
+        parallel(apply_task, <void*>self, parts)
+        if out:
+            fill(out, 0, self.p)
+        for part in range(parts):
+            norm += self.results[part * stride + self.p + 1]
+            if out:
+                kernels.axpy(1, self.results + part * stride, root, out, self.p)
+        return norm
+
+    cdef void apply_part(self, int part, int parts) noexcept nogil:
+        """Its result has p + 1 values, and then its share of the norm."""
+        cdef const double* scaled = self.scaled
+        cdef double* result = self.results + part * (self.p + 16)
         cdef const int* chosen
         cdef const float* row
         cdef double residual, other, norm = 0
-        cdef double* scaled = self.scaled
-        cdef double* result = self.result
+        cdef Py_ssize_t j, k
         cdef int a
-        for j in range(self.p):
-            scaled[j], result[j] = v[j] * root[j], 0
-        for j in range(self.p):
-            if self.free[j]:
-                chosen, row = self.neighbours + j * NEIGHBOURS, self.factor + j * NEIGHBOURS
-                residual = other = 0
-                for a in range(0, NEIGHBOURS, 2):
-                    residual += row[a] * scaled[chosen[a]]
-                    other += row[a + 1] * scaled[chosen[a + 1]]
-                residual += other
-                norm += residual * residual
-                for a in range(NEIGHBOURS if out else 0):
+        fill(result, 0, self.p + 1 if self.transposing else 0)
+        for k in range(share(self.n_listed, part, parts), share(self.n_listed, part + 1, parts)):
+            j = self.listed[k]
+            chosen, row = self.neighbours + j * NEIGHBOURS, self.factor + j * NEIGHBOURS
+            residual = other = 0
+            for a in range(0, NEIGHBOURS, 2):
+                residual += row[a] * scaled[chosen[a]]
+                other += row[a + 1] * scaled[chosen[a + 1]]
+            residual += other
+            norm += residual * residual
+            if self.transposing:
+                for a in range(NEIGHBOURS):
                     result[chosen[a]] += row[a] * residual
-        for j in range(self.p if out else 0):
-            out[j] = result[j] * root[j]
-        return norm
+        result[self.p + 1] = norm

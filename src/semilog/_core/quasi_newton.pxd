@@ -27,7 +27,6 @@ cdef class QuasiNewton(Method):
 
     cdef int refresh(self, const Iterate* at) except -1 nogil
     cdef void set_floor(self, const Iterate* at) noexcept nogil
-    cdef void hold_near_bounds(self, const Iterate* at) noexcept nogil
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil
     cdef double precondition(self, double* v, bint overwrite) noexcept nogil
     cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil

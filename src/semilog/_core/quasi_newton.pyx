@@ -9,12 +9,17 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdlib cimport getenv, atof
 
+from semilog._core.abi cimport Columns
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport Iterate, allowance
+from semilog._core.iterate cimport Iterate, allowance, columns_of
 from semilog._core.memory cimport clip, copy, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
 from semilog._core.region cimport Region, project
+
+cdef inline double choose(double flag, double yes, double no) noexcept nogil:
+    return yes if flag != 0 else no  # both are loaded first, so this needs no branch
+
 
 cdef double knob(const char* name, double default) noexcept nogil:
     return atof(getenv(name)) if getenv(name) else default
@@ -48,6 +53,7 @@ cdef class QuasiNewton(Method):
     cdef int refresh(self, const Iterate* at) except -1 nogil:
         """Renew the preconditioner where the curvature has moved, and choose the free columns."""
         cdef Py_ssize_t j
+        cdef Columns columns = columns_of(self.objective, at)
         cdef bint build = self.n_steps >= self.next_build and self.drift_since_build > knob("REBUILD", 3)
         if build or self.drift > knob("DRIFT", 0.3) and self.n_steps >= self.next_refresh:
             self.objective.diagonal(self.diagonal)
@@ -55,7 +61,9 @@ cdef class QuasiNewton(Method):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
             self.drift, self.next_refresh = 0, self.n_steps + 1 + <Py_ssize_t>(self.n_steps / knob("EVERY", 16))
         self.set_floor(at)
-        self.hold_near_bounds(at)
+        columns.lower = self.floor
+        # Many columns share each row, so only a small part of a diagonal step is safe.
+        kernels.hold_near_bounds(&columns, self.diagonal, knob("NEAR", 0.03), self.free, self.target)
         if build:
             self.neighbours.build(self.root, self.free)
             self.has_neighbours, self.drift_since_build, self.n_pairs = True, 0, 0
@@ -70,18 +78,6 @@ cdef class QuasiNewton(Method):
             if self.guarded_until[j] > self.n_steps:
                 self.floor[j] = max(lower[j], 0.25 * at.theta[j])
 
-    cdef void hold_near_bounds(self, const Iterate* at) noexcept nogil:
-        cdef const double* upper = self.objective.upper
-        cdef Py_ssize_t j
-        cdef double slope, edge
-        cdef double near = knob("NEAR", 0.03)
-        for j in range(self.p):
-            slope = at.gradient[j] + at.shift
-            edge = self.floor[j] if slope >= 0 else upper[j]
-            # Many columns share each row, so only a small part of a diagonal step is safe.
-            self.free[j] = fabs(at.theta[j] - edge) * self.diagonal[j] > near * fabs(slope)
-            self.target[j] = edge
-
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil:
         """Hold the coefficients that the step takes through a bound. Clipping them instead would
         undo the cancellation between neighbours that the step relies on."""
@@ -90,7 +86,7 @@ cdef class QuasiNewton(Method):
         cdef double edge
         cdef bint found = False
         for j in range(self.p):
-            if self.free[j] and not self.floor[j] <= self.target[j] <= upper[j]:
+            if (self.target[j] < self.floor[j]) | (self.target[j] > upper[j]) and self.free[j]:
                 edge = clip(self.target[j], self.floor[j], upper[j])
                 if (at.gradient[j] + at.shift) * (edge - at.theta[j]) <= 0:
                     self.free[j], self.target[j], found = 0, edge, True
@@ -149,7 +145,7 @@ cdef class QuasiNewton(Method):
                 total = weight[k] - kernels.dot(self.turns[k], w, NULL, p) / alignment[k]
                 kernels.axpy(total, self.steps[k], self.free, w, p)
         for j in range(p):
-            self.target[j] = at.theta[j] - w[j] if self.free[j] else self.target[j]
+            self.target[j] = choose(self.free[j], at.theta[j] - w[j], self.target[j])
         self.predicted = fabs(kernels.dot(w, at.gradient, NULL, p)
                               + at.shift * kernels.dot(w, self.free, NULL, p))
         return 0

@@ -253,7 +253,7 @@ cdef class RowTerm(Term):
     cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil:
         self.band = out
         self.gram_matrix = <void*>self.matrix if reordered is None else <void*>reordered
-        if self.matrix.gram_scratch:
+        if self.matrix.gram_uses_lapack:
             sweep_hessian_with_lapack(self, <Matrix>self.gram_matrix, watch)
         else:
             self.sweep_hessian(<Matrix>self.gram_matrix, watch)

@@ -2,6 +2,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 ctypedef void (*Task)(void* context, int part, int parts) noexcept nogil
 
+cdef double run_team(Task task, void* context, int parts) noexcept nogil
 cdef void parallel(Task task, void* context, int parts) noexcept nogil
 cdef int parts_for(double cost, int threads) noexcept nogil
 

@@ -37,15 +37,38 @@ def max_threads():
     return omp_get_max_threads()
 
 
+cdef double run_team(Task task, void* context, int parts) noexcept nogil:
+    """Run every part of a task, part 0 on the calling thread. Returns how long that part took."""
+    cdef double spent[1]
+    cdef int part, team = 1 if forked() else parts
+    spent[0] = now()
+    for part in prange(parts, num_threads=team, schedule="static", chunksize=1):
+        task(context, part, parts)
+        if part == 0:
+            spent[0] = now() - spent[0]
+    return spent[0]
+
+
+cdef double crowded_until = 0
+
+
 cdef void parallel(Task task, void* context, int parts) noexcept nogil:
-    """Run every part of a task. Part 0 runs on the calling thread."""
+    """Run a task whose parts are equal.
+
+    When other work holds the cores, a team waits a whole time slice for its last member. Once a
+    team has been slower than one thread, the parts run in turn for a while, with the same result.
+    """
+    global crowded_until
+    cdef double lost, began = now() if parts > 1 else 0
     cdef int part
-    if parts == 1 or forked():
+    if parts == 1 or began < crowded_until:
         for part in range(parts):
             task(context, part, parts)
-    else:
-        for part in prange(parts, num_threads=parts, schedule="static", chunksize=1):
-            task(context, part, parts)
+        return
+    lost = -1.25 * parts * run_team(task, context, parts) - began
+    lost += now()
+    if lost > 1e-3:
+        crowded_until = now() + min(8 * lost, 0.25)
 
 
 cdef int parts_for(double cost, int threads) noexcept nogil:

@@ -1,0 +1,82 @@
+# What the solver works out for every column at every iteration. Branches here would be
+# mispredicted half the time. The mathematics is in iterate.pyx and quasi_newton.pyx.
+
+cdef inline vec vmin(vec a, vec b) noexcept nogil:
+    return -vmax(-a, -b)
+
+
+cdef inline vec slopes(const Columns* c, Py_ssize_t j) noexcept nogil:
+    return where(first_lanes(c.p - j), take(c.gradient + j, c.p - j) + c.shift, splat(0))
+
+
+cdef inline vec downhill(const Columns* c, Py_ssize_t j, vec slope) noexcept nogil:
+    """How far each coefficient can move against its slope."""
+    cdef vec theta = take(c.theta + j, c.p - j)
+    return where(
+        below(slope, splat(0)), vmin(take(c.upper + j, c.p - j), splat(c.ceiling)) - theta,
+        theta - take(c.lower + j, c.p - j),
+    )
+
+
+cdef inline mask is_curved(const Columns* c, Py_ssize_t j, vec slope) noexcept nogil:
+    """Whether a column's own curvature stops it before that curvature can fade by half."""
+    if not c.curvature:
+        return as_bits(splat(0))
+    return below(2 * vabs(slope) * take(c.stiffness + j, c.p - j), take(c.curvature + j, c.p - j))
+
+
+cdef double worst_slope(const Columns* c, const double* scale, const double* typical) noexcept nogil:
+    """The optimality measure; infinite if the gradient is not finite."""
+    cdef vec slope, unit, worst = splat(0), check = splat(0)
+    cdef Py_ssize_t j = 0
+    while j < c.p:
+        slope, unit = slopes(c, j), take(scale + j, c.p - j) + fabs(c.shift)
+        worst = vmax(worst, vmin(vabs(slope) / unit, downhill(c, j, slope) / take(typical + j, c.p - j)))
+        check += 0 * slope
+        j += LANES
+    return lane_max(worst) if lane_sum(check) == 0 else INFINITY
+
+
+cdef double gap_price(const Columns* c, const double* pull, double limit) noexcept nogil:
+    cdef vec slope, weight, price = splat(0)
+    cdef Py_ssize_t j = 0
+    while j < c.p:
+        slope, weight = slopes(c, j), take(pull + j, c.p - j)
+        # A near upper bound holds a column back more cheaply than the price does.
+        price = vmax(price, where(
+            below(splat(limit / c.p), downhill(c, j, slope) * weight) & ~is_curved(c, j, slope),
+            -slope / weight, splat(0),
+        ))
+        j += LANES
+    return lane_max(price)
+
+
+cdef double gap_sum(const Columns* c, const double* pull, double price, double rounding) noexcept nogil:
+    """`pull` is read only if there is a price. Each gradient is in doubt by `rounding` of itself."""
+    cdef vec slope, gain, total = splat(0)
+    cdef Py_ssize_t j = 0
+    while j < c.p:
+        slope = slopes(c, j)
+        if price:
+            slope += price * take(pull + j, c.p - j)
+        gain = vabs(slope) * downhill(c, j, slope)
+        if c.curvature:
+            gain = where(is_curved(c, j, slope), vmin(slope * slope / take(c.curvature + j, c.p - j), gain), gain)
+        total += gain + rounding * vabs(take(c.gradient + j, c.p - j)) * take(c.theta + j, c.p - j)
+        j += LANES
+    return lane_sum(total)
+
+
+cdef void hold_near_bounds(
+    const Columns* c, const double* diagonal, double share, double* free, double* edges
+) noexcept nogil:
+    """`free` is 0 where this share of a diagonal step would reach the bound, written to `edges`."""
+    cdef vec slope, edge, distance
+    cdef Py_ssize_t j = 0, left
+    while j < c.p:
+        slope, left = slopes(c, j), c.p - j
+        edge = where(below(slope, splat(0)), take(c.upper + j, left), take(c.lower + j, left))
+        distance = vabs(take(c.theta + j, left) - edge) * take(diagonal + j, left)
+        put(free + j, where(below(share * vabs(slope), distance), splat(1), splat(0)), left)
+        put(edges + j, edge, left)
+        j += LANES
