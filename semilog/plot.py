@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semilog._arrays import whole_number
 from semilog._extras import require
+from semilog._problem import Problem
+from semilog._result import Result
 from semilog.losses import Loss
 from semilog.losses._smooth import BY_NAME
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["densities", "loss_curves"]
+__all__ = ["convergence", "densities", "loss_curves", "observed_fitted", "qq"]
 
 _POINTS = 600
 _LINE_STYLES = ("-", "--", "-.", ":")  # curves stay apart without colour
@@ -42,11 +45,8 @@ def _draw(ax: Axes | None, x: Any, curves: list[tuple[str, Any]], **labels: str)
     ax = _axes(ax)
     for label, values in curves:
         ax.plot(x, values, label=label, linestyle=_LINE_STYLES[len(ax.lines) % len(_LINE_STYLES)])
-    ax.set(**labels)
     ax.margins(x=0)
-    ax.grid(alpha=0.3)
-    ax.legend()
-    return ax
+    return _finish(ax, **labels)
 
 
 def loss_curves(
@@ -134,3 +134,154 @@ def _bulk(law: Any) -> np.ndarray:
 def _describe(law: Any) -> str:
     arguments = [f"{a:g}" for a in law.args] + [f"{k}={v:g}" for k, v in law.kwds.items()]
     return f"{law.dist.name}({', '.join(arguments)})"
+
+
+def convergence(result: Result, *, ax: Axes | None = None) -> Axes:
+    """Plot the optimality of each iteration, marked by the phase that took it.
+
+    Parameters
+    ----------
+    result : Result
+        Of a single problem. A batch keeps no history.
+    ax : matplotlib.axes.Axes, optional
+        By default that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    history = getattr(result, "history", None)
+    if history is None or not len(history):
+        raise ValueError("result must be the Result of one problem: a batch keeps no history.")
+    ax = _axes(ax)
+    # A log scale has no 0, so what is below rounding is drawn at rounding.
+    steps, optimality = np.arange(len(history)), np.maximum(history["optimality"], 1e-16)
+    ax.plot(steps, optimality, color="0.7", linewidth=1)
+    size = 6 if len(history) < 60 else 3
+    for phase, marker, colour in ("start", "s", "0.3"), ("descent", "o", "C0"), ("newton", "^", "C1"):
+        if (taken := history["phase"] == phase).any():
+            ax.plot(steps[taken], optimality[taken], marker, color=colour, ms=size, label=phase)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return _finish(ax, xlabel="iteration", ylabel="optimality", yscale="log")
+
+
+def observed_fitted(
+    problem: Problem, result: Result, *, n_marked: int = 5, ax: Axes | None = None
+) -> Axes:
+    """Plot y against its prediction, and mark the rows with the largest Cook's distance.
+
+    The axes are logarithmic if the values are positive and span a decade.
+    Rows that do not count are left out.
+
+    Parameters
+    ----------
+    problem, result : Problem, Result
+        A single problem and its solution.
+    n_marked : int, default 5
+        How many rows to mark with their label or position. Ties go to the larger loss.
+    ax : matplotlib.axes.Axes, optional
+        By default that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    from semilog.stats import infer
+
+    n_marked, fit = whole_number("n_marked", n_marked, least=0), _single_fit(problem, result)
+    rows = np.flatnonzero(fit.counted[0])
+    y, mu, marked = fit.y[0], fit.mu[0], rows[:0]
+    if n_marked:
+        influence = infer(problem, result, coefficients=[]).influence
+        marked = rows[np.lexsort((-fit.losses[0, rows], -influence[rows]))[:n_marked]]
+    ax = _against_diagonal(ax, mu[rows], y[rows], "observed = fitted")
+    if n_marked:
+        ax.plot(mu[marked], y[marked], "o", color="C3", fillstyle="none", ms=9, label="influential")
+    ax.margins(0.08)
+    for i in marked:
+        label = i if problem._labels is None else problem._labels[i]
+        shift, side = (-1, "right") if y[i] > mu[i] else (1, "left")  # away from the crowd
+        ax.annotate(
+            str(label), (mu[i], y[i]), (7 * shift, -5 * shift), textcoords="offset points", color="C3",
+            ha=side, va="center", fontsize="small", parse_math=False, usetex=False,
+        )  # fmt: skip
+    return _finish(ax, xlabel="fitted", ylabel="observed")
+
+
+def qq(
+    problem: Problem,
+    result: Result,
+    *,
+    kappa: float | None = None,
+    frequency_weights: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the sorted ratios of fitted to observed against the error model's quantiles.
+
+    Points near the line support the model, on which Fisher errors and prediction intervals rest.
+    The ratios of rows with unequal precisions are first moved to the same quantile of a row of
+    median precision.
+
+    Parameters
+    ----------
+    problem, result : Problem, Result
+        A single problem that has a likelihood, and its solution.
+    kappa : float, optional
+        The concentration. By default its maximum-likelihood estimate.
+    frequency_weights : bool, default False
+        Count weights as repeats of their rows, not as precisions.
+    ax : matplotlib.axes.Axes, optional
+        By default that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    from semilog.stats import semilog_ratio
+    from semilog.stats._likelihood import positive
+
+    fit = _single_fit(problem, result, frequency_weights)
+    c, rows, floor = fit.require_model("qq"), fit.counted, fit.option("noise_floor")
+    kappa = float(fit.likeliest_kappa(c)[0] if kappa is None else positive("kappa", kappa, (0,)))
+    if kappa == np.inf:
+        raise ValueError("The fit is exact, so it has no errors to plot.")
+    ratios = (fit.mu + floor)[rows] / (fit.y + floor)[rows]
+    kappas = kappa * np.broadcast_to(fit.precisions, rows.shape)[rows]
+    law = semilog_ratio(c, kappa := float(np.median(kappas)))
+    if np.ptp(kappas):
+        below, above = (
+            np.maximum(tail(ratios, c, kappas), 1e-300)
+            for tail in (semilog_ratio.cdf, semilog_ratio.sf)
+        )
+        ratios = np.where(below < above, law.ppf(below), law.isf(above))
+    order = np.argsort(ratios)
+    counts = fit.repeats[rows][order]
+    quantiles = law.ppf((counts.cumsum() - counts / 2) / counts.sum())
+    model = f"semilog_ratio({c:g}, {kappa:.4g})"
+    ax = _against_diagonal(ax, quantiles, ratios[order], model)
+    return _finish(ax, xlabel="quantile of the model", ylabel="fitted / observed")
+
+
+def _single_fit(problem: Problem, result: Result, frequency_weights: bool = False) -> Any:
+    from semilog.stats._fitted import Fit
+
+    fit = Fit(problem, result, frequency_weights)
+    if fit.batched or not fit.counted.any():
+        raise ValueError("This plot needs a single problem with data. Solve one column of y.")
+    return fit
+
+
+def _against_diagonal(ax: Axes | None, x: Any, y: Any, line: str) -> Axes:
+    ax, span = _axes(ax), [min(x.min(), y.min()), max(x.max(), y.max())]
+    ax.plot(x, y, ".", alpha=0.6, label="rows", rasterized=len(x) > 10_000)
+    ax.plot(span, span, color="0.3", linewidth=1, label=line)
+    if span[1] > 10 * span[0] > 0:
+        ax.set(xscale="log", yscale="log")
+    return ax
+
+
+def _finish(ax: Axes, **settings: str) -> Axes:
+    ax.set(**settings)
+    ax.grid(alpha=0.3)
+    ax.legend()
+    return ax

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse, stats
 from scipy.sparse.linalg import aslinearoperator
 
+import semilog
 from semilog.losses import ModifiedSemilog, Semilog
 from semilog.stats import log_likelihood, semilog_error, simulate, unconventional_criterion
 from semilog.stats._law import estimate_kappa, log_normaliser
@@ -16,28 +17,29 @@ Y = np.array([2.0, 3, 6, 5])
 THETA = np.array([2.0, 3])
 MU = X @ THETA
 WEIGHTS = np.array([1, 2, 0.5, 3])
-SEMILOG_FIT = [1.790017837185, 2.935075176368]
 models = pytest.mark.parametrize(("c", "loss"), [(1, Semilog()), (2, ModifiedSemilog())])
 
 
 @pytest.mark.parametrize(
-    ("criterion", "options", "expected"),
+    ("criterion", "options", "loss"),
     [
-        (log_likelihood, {}, SEMILOG_FIT),
-        (log_likelihood, {"kappa": 200}, SEMILOG_FIT),
-        (log_likelihood, {"c": 2}, [2.608398976721, 4.274835550592]),
-        (log_likelihood, {"weights": WEIGHTS}, [1.528433984737, 2.759665513103]),
-        (unconventional_criterion, {}, SEMILOG_FIT),
+        (log_likelihood, {}, "semilog"),
+        (log_likelihood, {"kappa": 200}, "semilog"),
+        (log_likelihood, {"c": 2}, "modified"),
+        (log_likelihood, {"c": 2, "kappa": 200}, "modified"),
+        (log_likelihood, {"weights": WEIGHTS}, "semilog"),
+        (unconventional_criterion, {}, "semilog"),
     ],
 )
-def test_maximisers_are_the_least_rectangles_fits(criterion, options, expected):
+def test_maximisers_are_the_least_rectangles_fits(criterion, options, loss):
     found = optimize.minimize(
         lambda theta: -criterion(Y, X @ theta, **options),
         [1, 1],
         method="Nelder-Mead",
         options={"xatol": 1e-8},
     )
-    assert_allclose(found.x, expected, rtol=1e-6)
+    fit = semilog.solve(X, Y, loss=loss, weights=options.get("weights"))
+    assert_allclose(found.x, fit.theta, rtol=1e-6)
 
 
 @models
@@ -88,7 +90,7 @@ def test_estimated_kappa_maximises_the_likelihood(c, loss, weights):
 @pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
-        ({"y": [2, 0, np.nan, 5]}, ValueError, r"y must be positive.*\[1, 2\]"),
+        ({"y": [2, 0, np.nan, 5]}, ValueError, r"y must be positive.*y\[1\] is 0"),
         ({"y": np.ma.masked_equal(Y, 6)}, ValueError, r"y must be positive.*\[2\]"),
         ({"y": Y + 0j}, TypeError, "y must hold real"),
         ({"y": Y[:1]}, ValueError, r"y \(1,\), prediction \(4,\)"),
@@ -133,10 +135,9 @@ def test_simulate_batches():
     ("changes", "message"),
     [
         ({"theta": [1, 2, 3]}, "a row per column"),
-        ({"theta": [0, 1]}, r"X @ theta \+ offset must be positive.*\[0\]"),
+        ({"theta": [0, 1]}, r"X @ theta \+ offset\) must be positive.*\[0\]"),
         ({"weights": [1, 0, 1, 1]}, "weights must be positive"),
-        ({"replicates": 0}, "positive integer"),
-        ({"replicates": 2.5}, "positive integer"),
+        ({"replicates": 0}, "at least 1"),
         ({"replicates": 3, "kappa": [1, 2]}, "2 columns"),
         ({"X": pd.DataFrame(X), "theta": pd.Series(THETA)[::-1]}, "different labels"),
     ],

@@ -10,7 +10,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
 
-from semilog import plot, stats
+from semilog import Problem, plot, stats
 from semilog.losses import Linex
 
 
@@ -86,3 +86,68 @@ def test_paper_figures_example(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "figures")])
     runpy.run_path(script)
     assert len(list(tmp_path.glob("figures/*.png"))) == 3
+
+
+def simulated(**options):
+    X = np.random.default_rng(0).uniform(0.1, 1, (300, 2))
+    return X, stats.simulate(X, [1, 2], kappa=50, rng=0, **options)
+
+
+def test_convergence_marks_each_phase():
+    problem = Problem(*simulated())
+    _, ax = plt.subplots()
+    for method in "descent", "newton":
+        ax.clear()
+        result = problem.solve(method=method, theta0=[3, 0.5])
+        assert plot.convergence(result, ax=ax) is ax
+        assert legend(ax) == ["start", method]
+        assert_allclose(ax.lines[2].get_ydata(), result.history["optimality"][1:], atol=1e-16)
+
+
+def test_observed_fitted_marks_the_outlier_and_skips_rows_that_do_not_count():
+    X, y = simulated()
+    y[17], y[3] = y[17] / 20, np.nan
+    problem = Problem(X, y, invalid="omit")
+    problem._labels = [f"$row_{i}^^$" for i in range(len(y))]
+    result = problem.solve()
+    ax = plot.observed_fitted(problem, result, n_marked=2)
+    assert_allclose(ax.lines[0].get_data(), np.delete([X @ result.theta, y], 3, axis=1))
+    assert len(ax.texts) == 2
+    assert ax.texts[0].get_text() == "$row_17^^$"
+    assert ax.get_yscale() == "log"
+    ax.figure.canvas.draw()  # which fails if a label is read as mathematics
+
+
+def test_observed_fitted_shows_negative_values():
+    X, y = simulated()
+    problem = Problem(X, y - 1, loss="squared")
+    ax = plot.observed_fitted(problem, problem.solve(), n_marked=0)
+    assert ax.get_ylim()[0] < (y - 1).min() < 0
+    assert not ax.texts
+
+
+@pytest.mark.parametrize("weights", [None, np.geomspace(0.01, 100, 300)])
+def test_qq_follows_the_line_only_under_the_right_model(weights):
+    problem = Problem(*simulated(weights=weights), weights=weights)
+    slopes = [
+        np.polyfit(*plot.qq(problem, problem.solve(), kappa=kappa).lines[0].get_data(), 1)[0]
+        for kappa in (None, 200)
+    ]
+    assert_allclose(slopes, [1, 2], rtol=0.1)
+
+
+def test_qq_counts_repeats():
+    problem = Problem([[1], [1]], [1, 2], weights=[1, 3])
+    ax = plot.qq(problem, problem.solve(), kappa=5, frequency_weights=True)
+    assert_allclose(stats.semilog_ratio.cdf(ax.lines[0].get_xdata(), 1, 5), [3 / 8, 7 / 8])
+
+
+def test_plots_of_a_fit_refuse_what_they_cannot_show():
+    batch, other = Problem(*simulated(replicates=2)), Problem(*simulated(), loss="poisson")
+    with pytest.raises(ValueError, match="no history"):
+        plot.convergence(batch.solve())
+    with pytest.raises(ValueError, match="single problem"):
+        plot.observed_fitted(batch, batch.solve())
+    with pytest.raises(ValueError, match=r"qq needs a likelihood.*poisson"):
+        plot.qq(other, other.solve())
+    assert not plt.get_fignums()

@@ -1,4 +1,4 @@
-"""The error models under which least rectangles is maximum likelihood."""
+"""The error models under which least rectangles is maximum likelihood, and inference."""
 
 from semilog.stats._distributions import (
     corrected_error,
@@ -8,11 +8,14 @@ from semilog.stats._distributions import (
     semilog_error,
     semilog_ratio,
 )
+from semilog.stats._inference import Inference, infer
 from semilog.stats._likelihood import log_likelihood, simulate, unconventional_criterion
 
 __all__ = [
+    "Inference",
     "corrected_error",
     "corrected_ratio",
+    "infer",
     "log_likelihood",
     "original_error",
     "original_ratio",

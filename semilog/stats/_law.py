@@ -197,5 +197,5 @@ def estimate_kappa(mean_loss: ArrayLike, c: ArrayLike, weights: ArrayLike | None
     its floor gives infinity.
     """
     w = np.atleast_1d(np.asarray(1.0 if weights is None else weights, float))
-    floor = least_loss(np.asarray(c, float)) * np.mean(w, axis=0, where=w > 0)
+    floor = least_loss(np.asarray(c, float)) * w.sum(axis=0) / np.count_nonzero(w, axis=0)
     return kappa_from_excess(np.asarray(mean_loss, float) - floor, c, w)

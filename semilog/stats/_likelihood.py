@@ -1,39 +1,27 @@
 """The model y = μ ε: its likelihood, and draws from it."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from semilog._arrays import Floats, real_array, refuse_entries, whole_number
 from semilog.stats._distributions import semilog_error, semilog_ratio
 from semilog.stats._law import quietly
-from semilog.stats._numerics import Floats
 
 
 def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
-    array = np.ma.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    array = real_array(name, values)
     if array.ndim not in dimensions:
         allowed = " or ".join(map(str, dimensions))
         raise ValueError(f"{name} must have {allowed} dimensions, got shape {array.shape}.")
-    return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+    return array
 
 
-def _require(name: str, valid: Any, rule: str) -> None:
-    if not np.all(valid):
-        where = ""
-        if np.ndim(valid):
-            bad = np.unique(np.nonzero(~valid)[0])
-            where = f" It is not at {bad.size} of {len(valid)} positions, first {bad[:5].tolist()}."
-        raise ValueError(f"{name} must be {rule}.{where}")
-
-
-def _positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
+def positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     array = _real(name, values, dimensions)
-    _require(name, (array > 0) & (array < np.inf), "positive and finite")
+    refuse_entries(name, array, ~((array > 0) & (array < np.inf)), "be positive and finite")
     return array
 
 
@@ -63,17 +51,21 @@ def _sum_log_density(
 ) -> Any:
     rows = {"y": y, "prediction": prediction, "weights": weights}
     _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
-    c = _positive("c", c, (0,))
+    c = positive("c", c, (0,))
     (y, mu, w, kappa), batch = _columns(
-        _positive("kappa", kappa, (0, 1)),
+        positive("kappa", kappa, (0, 1)),
         y=_real("y", y, (1, 2)),
         prediction=_real("prediction", prediction, (1, 2)),
         weights=_real("weights", 1.0 if weights is None else weights, (0, 1, 2)),
     )
-    _require("weights", (w >= 0) & (w < np.inf), "finite and not negative")
     remedy = "(a weight of 0 leaves a row out)"
-    _require("y", (w == 0) | ((y > 0) & (y < np.inf)), f"positive and finite {remedy}")
-    _require("prediction", (w == 0) | np.isfinite(mu), f"finite {remedy}")
+    for name, values, bad, rule in [
+        ("weights", w, ~((w >= 0) & (w < np.inf)), "be finite and non-negative"),
+        ("y", y, (w > 0) & ~((y > 0) & (y < np.inf)), f"be positive and finite {remedy}"),
+        ("prediction", mu, (w > 0) & ~np.isfinite(mu), f"be finite {remedy}"),
+    ]:
+        column = np.s_[:] if batch else 0
+        refuse_entries(name, values[:, column], bad[:, column], rule)
 
     terms = np.where(w > 0, -np.inf, 0.0)
     possible = (w > 0) & (mu > 0)
@@ -197,19 +189,18 @@ def simulate(
     if X.shape[1:] != theta.shape[:1]:
         raise ValueError(f"theta needs a row per column of X; got {theta.shape} and {X.shape}.")
     (mu, background, w, kappa), batch = _columns(
-        _positive("kappa", kappa, (0, 1)),
+        positive("kappa", kappa, (0, 1)),
         prediction=_real("X @ theta", X @ theta, (1, 2)),
         offset=_real("offset", 0.0 if offset is None else offset, (0, 1, 2)),
-        weights=_positive("weights", 1.0 if weights is None else weights, (0, 1, 2)),
+        weights=positive("weights", 1.0 if weights is None else weights, (0, 1, 2)),
     )
-    mu = _positive("X @ theta + offset", mu + background, (2,))
-    k = mu.shape[1] if replicates is None else replicates
-    if not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"replicates must be a positive integer, got {k!r}.")
+    mu = mu + background
+    positive("(X @ theta + offset)", mu if batch else mu[:, 0], (1, 2))
+    k = mu.shape[1] if replicates is None else whole_number("replicates", replicates, least=1)
     if mu.shape[1] not in (1, k):
         raise ValueError(f"replicates is {k}, but the other arguments have {mu.shape[1]} columns.")
     y = mu * semilog_error.rvs(
-        _positive("c", c, (0,)),
+        positive("c", c, (0,)),
         kappa * w,
         size=(len(mu), k),
         random_state=np.random.default_rng(rng),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from semilog._arrays import Floats
 
 
 def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Floats:

@@ -1,0 +1,47 @@
+"""Refitting under random row weights, as one batch for the solver."""
+
+from typing import Any
+
+import numpy as np
+
+from semilog._arrays import Floats
+from semilog._problem import Problem
+from semilog.stats._covariance import blocks
+from semilog.stats._fitted import Fit
+
+
+def refit(fit: Fit, slack: Floats, chosen: Any, count: int, rng: np.random.Generator) -> Floats:
+    """Return `count` replicates of the chosen coefficients, with shape (k, m, count).
+
+    Each observation's weight is multiplied by a gamma variate of mean 1. Unlike resampling, that
+    never drops a row, so what the data identify stays identified. Its variance is 1 / slack², for
+    slack = 1 − leverage, which makes up for residuals being smaller than errors, as HC3 does.
+    """
+    (k, n), p = fit.y.shape, fit.theta.shape[1]
+    # A shape far below 1 would give weights that all but drop their rows.
+    shapes = np.where(fit.counted, fit.repeats, 1) * np.maximum(slack, 0.5) ** 2
+    replicates = np.full((k * count, len(chosen)), np.nan)
+    wanted = np.flatnonzero(fit.solved.repeat(count))
+    for part in blocks(len(wanted), max(n, p)):
+        origin = wanted[part] // count
+        options: dict[str, Any] = {
+            name: values[:, origin] if values.ndim == 2 else values
+            for name, values in fit.problem._options.items()
+            if name in ("offset", "noise_floor", "low", "high")
+        }
+        if "low" in options:
+            options["prediction_bounds"] = options.pop("low"), options.pop("high")
+        if fit.has_total:
+            options["total"] = np.broadcast_to(fit.option("total"), (k, 1))[origin, 0]
+        problem = Problem(
+            fit.X,
+            fit.y[origin].T,
+            loss=fit.problem._loss,
+            weights=(fit.weights[origin] * rng.gamma(shapes[origin], 1 / shapes[origin])).T,
+            lower=fit.lower[origin].T,
+            upper=fit.upper[origin].T,
+            n_threads=fit.problem._model.threads,
+            **options,
+        )
+        replicates[wanted[part]] = problem.solve(theta0=fit.theta[origin].T).theta[chosen].T
+    return replicates.reshape(k, count, len(chosen)).mT

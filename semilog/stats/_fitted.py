@@ -1,0 +1,143 @@
+"""A solved problem as statistics sees it. Here the first axis runs over a batch's problems."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import aslinearoperator
+
+from semilog._arrays import Floats
+from semilog._core import evaluation
+from semilog._core.matrix import CsrMatrix, DenseMatrix
+from semilog._derivatives import Point
+from semilog._matrices import to_scipy
+from semilog._options import by_problem
+from semilog._problem import Problem
+from semilog._result import Result
+from semilog.stats._law import estimate_kappa, quietly
+
+_SHAPES = {"semilog": 1.0, "modified": 2.0}
+
+
+class Fit:
+    """Each row's weight, prediction, loss and derivatives at the solution, and the options.
+
+    A row that does not count has weight, loss and derivatives 0. So has every row of a problem
+    that has no solution.
+    """
+
+    @quietly
+    def __init__(self, problem: Problem, result: Result, frequency_weights: bool = False) -> None:
+        if not (isinstance(problem, Problem) and isinstance(result, Result)):
+            raise TypeError(
+                "problem and result must be a semilog.Problem and the Result of solving it, got "
+                f"{type(problem).__name__} and {type(result).__name__}."
+            )
+        self.problem, self.batched = problem, problem._batched
+        self.X = _matrix(problem)
+        self.sizes = problem._shape(problem._model.matrix)
+        self.theta = problem._vector("result.theta", result.theta).T.copy()
+        self.y = by_problem(problem._y).T.astype(float)
+        self._read(result)
+
+        self.counted = self.weights > 0
+        #: How many observations each row stands for, and the precision of each of them.
+        self.repeats = self.weights if frequency_weights else self.counted
+        unequal = "weights" in problem._options and not frequency_weights
+        self.precisions = self.weights if unequal else np.ones((1, 1))
+        self.frequency_weights, self.n_obs = frequency_weights, self.repeats.sum(axis=1)
+        self.excess = np.maximum(
+            self.losses.sum(axis=1) - problem._loss.floor * self.weights.sum(axis=1), 0
+        )
+        # A gap this small puts theta within a few hundredths of a standard error of the minimum.
+        self.solved = result.converged | (result.gap < 1e-3 * self.excess / self.n_obs)
+        self.free = self.lower < self.upper
+        self.has_total = "total" in problem._options
+        self.l1, self.l2 = self.option("l1"), self.option("l2")
+        penalty = problem._model.penalty
+        self.L = None if penalty is None else to_scipy(penalty)
+        self.penalties = [
+            name
+            for name, values in {"prior": self.prior, "l1": self.l1, "l2": self.l2}.items()
+            if values.any()
+        ]
+
+    def _read(self, result: Result) -> None:
+        rows, columns = np.empty((5, *self.y.shape)), np.zeros((3, *self.theta.shape))
+
+        def record(point: Point) -> float:
+            objective, k = point.objective, point.problem
+            if "prior" in self.problem._options:
+                point.loss_and_gradient()
+                columns[2, k] = evaluation.curvatures(objective)[1]
+            rows[:3, k], rows[3, k] = point.rows(), evaluation.row_weights(objective)
+            rows[4, k], columns[:2, k] = point.predict(), evaluation.bounds(objective)
+            return point.loss()
+
+        values = np.array(self.problem._at(result.theta, "theta", record))
+        exists = np.isfinite(values) & np.isfinite(self.theta).all(axis=1)
+        rows[:4, ~(exists[:, None] & (rows[3] > 0))] = columns[2, ~exists] = 0
+        self.losses, self.slopes, self.curvatures, self.weights, self.mu = rows
+        self.lower, self.upper, self.prior = columns
+        rounding = 1e-12 * np.sum(self.curvatures * self.mu**2, axis=1, where=self.weights > 0)
+        outside = ((self.theta < self.lower) | (self.theta > self.upper)).any(axis=1)
+        differs = abs(values - result.loss) > 1e-6 * abs(np.asarray(result.loss)) + rounding
+        if (np.isfinite(result.loss) & (outside | differs)).any():
+            raise ValueError(
+                "result did not come from this problem: its theta has another loss here, or is "
+                "out of bounds. Give Problem the X, y and options that were solved."
+            )
+
+    def option(self, name: str) -> Floats:
+        """Return an option, or 0, in a shape that broadcasts with (k, N) or (k, p)."""
+        return by_problem(self.problem._options.get(name, np.zeros(()))).T.astype(float)
+
+    def public(self, values: Any) -> Any:
+        """Put the problems last, as users have them, or drop that axis for a single problem."""
+        if self.batched:
+            return np.moveaxis(values, 0, -1)
+        return values[0] if values.ndim > 1 else values.item()
+
+    @quietly
+    def reachable(self) -> tuple[Floats, Floats]:
+        """Return the bounds on each coefficient, tightened by any total."""
+        if not self.has_total:
+            return self.lower, self.upper
+        total = self.option("total")
+        upper = np.minimum(self.upper, self.lower + total - self.lower.sum(axis=1, keepdims=True))
+        lower = np.maximum(self.lower, upper + total - upper.sum(axis=1, keepdims=True))
+        return np.fmin(lower, self.theta), np.fmax(upper, self.theta)
+
+    def without_likelihood(self) -> list[str]:
+        """Name whatever keeps this fit from being maximum likelihood under an error model."""
+        loss = self.problem._loss.name
+        return (
+            [f"loss={loss!r}"] * (loss not in _SHAPES)
+            + ["prediction_bounds"] * ("low" in self.problem._options)
+            + self.penalties
+        )
+
+    def require_model(self, purpose: str) -> float:
+        """Return the error model's c, or refuse `purpose` if there is no such model."""
+        if obstacles := self.without_likelihood():
+            raise ValueError(
+                f"{purpose} needs a likelihood, and a fit with {' and '.join(obstacles)} has none "
+                "here. The default standard errors, conf_int and fitted_interval need none."
+            )
+        return _SHAPES[self.problem._loss.name]
+
+    @quietly
+    def likeliest_kappa(self, c: float) -> Floats:
+        return estimate_kappa(self.losses.sum(axis=1) / self.n_obs, c, self.precisions.T)
+
+
+def _matrix(problem: Problem) -> Any:
+    matrix = problem._model.matrix
+    if matrix is None:
+        raise TypeError(
+            "Inference and its plots do not take a Dask X. Build the problem from X.compute()."
+        )
+    if isinstance(matrix, DenseMatrix):
+        return matrix.array
+    if isinstance(matrix, CsrMatrix):
+        return to_scipy(matrix)
+    return aslinearoperator(problem._arguments[0])

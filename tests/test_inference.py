@@ -1,0 +1,392 @@
+"""Standard errors and intervals, against other programs, refitting and simulation."""
+
+import pickle
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from scipy.sparse.linalg import aslinearoperator
+from statsmodels.regression.linear_model import OLS, WLS
+
+from semilog import ConvergenceWarning, Problem, difference_operator, stats
+from semilog.losses._smooth import BY_NAME
+from semilog.stats import _covariance, infer
+
+N = 40
+RNG = np.random.default_rng(0)
+X, THETA, WEIGHTS = RNG.exponential(size=(N, 3)), np.array([1.0, 2, 3]), RNG.uniform(0.5, 2, N)
+Y = stats.simulate(X, THETA, kappa=2000, rng=0)
+METHODS = ["hc3", "fisher", "bootstrap"]
+OPTIONS = {
+    "weights": {"weights": WEIGHTS},
+    "offset": {"offset": 0.02 * WEIGHTS},
+    "noise_floor": {"noise_floor": 1.0},
+    "total": {"total": 6},
+    "fixed": {"lower": [0, 2, 0], "upper": [9, 2, 9]},
+    "prediction_bounds": {"prediction_bounds": (0.5 * Y, 3 * Y)},
+}
+PENALTIES = {
+    "prior": {"prior": [1, 2, 2], "prior_weight": 0.5},
+    "l1": {"l1": 0.05},
+    "l2": {"l2": 0.1, "l2_operator": difference_operator(3)},
+}
+coverage = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))["coverage"]
+
+
+def fitted(X=X, y=Y, options=None, **settings):
+    problem = Problem(X, y, **(options or {}))
+    return infer(problem, problem.solve(), **{"rng": 0} | settings)
+
+
+@pytest.fixture(params=["dense", "iterative"])
+def route(request, monkeypatch):
+    if request.param == "iterative":
+        monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "kappa"),
+    [("semilog", 1), ("semilog", 200), ("modified", 1), ("modified", 200), ("semilog", None)],
+)
+def test_coverage(loss, kappa):
+    assert_allclose(coverage(loss, kappa, 200, replicates=10_000), 0.95, atol=0.02)
+
+
+@pytest.mark.parametrize(("loss", "kappa"), [("semilog", 1), ("modified", 200)])
+def test_coverage_of_what_rests_on_the_model(loss, kappa):
+    assert_allclose(coverage(loss, kappa, 100, 2000, ["fisher", "prediction"]), 0.95, atol=0.02)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_squared_loss_matches_statsmodels(weights):
+    ours = fitted(options={"loss": "squared", "weights": weights})
+    theirs = WLS(Y, X, 1 if weights is None else weights).fit(cov_type="HC3", use_t=True)
+    assert_allclose(ours.cov, theirs.cov_params(), 1e-7)
+    assert_allclose(ours.conf_int(0.1), theirs.conf_int(0.1), 1e-7)
+    assert_allclose(ours.fitted_interval(X[:4]), theirs.get_prediction(X[:4]).conf_int(), 1e-7)
+    influence = OLS(theirs.model.wendog, theirs.model.wexog).fit().get_influence()
+    assert_allclose(ours.leverage, influence.hat_matrix_diag)
+    assert_allclose(ours.influence, influence.cooks_distance[0], 1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": name} for name in BY_NAME] + [*OPTIONS.values()], ids=[*BY_NAME, *OPTIONS]
+)
+def test_sandwich_matches_the_jackknife_and_the_bootstrap(options):
+    ours = fitted(options=options)
+    leave_out = (1 - np.eye(N)) * options.get("weights", 1)
+    refits = Problem(X, np.tile(Y, (N, 1)).T, **options | {"weights": leave_out.T}).solve().theta
+    assert_allclose(ours.stderr, np.linalg.norm(refits - ours.theta[:, None], axis=1), 0.03)
+    assert_allclose(fitted(options=options, method="bootstrap").stderr, ours.stderr, 0.25)
+
+
+@pytest.mark.parametrize(("loss", "c"), [("semilog", 1), ("modified", 2)])
+def test_fisher_information(loss, c):
+    ours = fitted(options={"loss": loss, "weights": WEIGHTS}, method="fisher", kappa=3)
+    means = stats.semilog_ratio.mean(c, 3 * WEIGHTS)
+    information = X.T * (3 * WEIGHTS * (means + c) / (X @ ours.theta) ** 2) @ X
+    assert_allclose(ours.cov, np.linalg.inv(information))
+    assert_allclose(ours.conf_int()[:, 1], ours.theta + 1.959963985 * ours.stderr)
+    assert_allclose(ours.aic, 6 - 2 * ours.log_likelihood)
+
+
+@pytest.mark.parametrize(("loss", "c"), [("semilog", 1), ("modified", 2)])
+def test_likelihood_is_maximised_over_kappa(loss, c):
+    ours = fitted(options={"loss": loss, "weights": WEIGHTS, "noise_floor": 1, "offset": 0.1})
+    mu = X @ ours.theta + 1.1
+    best = optimize.minimize_scalar(
+        lambda t: -stats.log_likelihood(Y + 1, mu, c=c, kappa=np.exp(t), weights=WEIGHTS), (5, 8)
+    )
+    assert_allclose([ours.kappa, ours.log_likelihood], [np.exp(best.x), -best.fun], 1e-5)
+    assert_allclose([ours.aic, ours.bic], 2 * best.fun + 4 * np.array([2, np.log(N)]))
+
+
+def test_prediction_intervals_for_small_errors_are_those_of_least_squares():
+    y = stats.simulate(X, THETA, kappa=1e9, rng=1)
+    theirs = WLS(y, X, y**-2).fit().get_prediction(X[:5], weights=y[:5] ** -2).conf_int(obs=True)
+    ours = fitted(y=y, method="fisher").prediction_interval(X[:5])
+    assert_allclose(np.diff(ours), np.diff(theirs), 1e-3)
+
+
+def test_prediction_intervals_follow_the_new_rows_options():
+    options = {"offset": 0.5, "noise_floor": 2.0, "weights": WEIGHTS}
+    ours = fitted(options=options, method="fisher", kappa=1e4)
+    with pytest.raises(ValueError, match="give weights"):
+        ours.prediction_interval(X)
+    law = stats.semilog_error(1, 50, loc=-2, scale=2.5)  # for a row of zeros, theta plays no part
+    assert_allclose(ours.prediction_interval([[0, 0, 0]], weights=0.005)[0], law.interval(0.95))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_units_and_the_scale_of_weights_do_not_matter(method):
+    columns, rows = np.array([1e-20, 1, 1e9]), np.geomspace(1e-30, 1e30, N)
+    plain = fitted(options={"weights": WEIGHTS}, method=method)
+    scaled = fitted(X * columns * rows[:, None], Y * rows, {"weights": 1e6 * WEIGHTS}, method=method)
+    assert_allclose(scaled.stderr * columns, plain.stderr, 1e-5)
+    assert_allclose(scaled.kappa * 1e6, plain.kappa, 1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_frequency_weights_are_repeats(method):
+    counts = np.arange(N) % 4
+    ours = fitted(options={"weights": counts}, method=method, frequency_weights=True)
+    repeated = fitted(X.repeat(counts, axis=0), Y.repeat(counts), method=method)
+    assert_allclose(ours.stderr, repeated.stderr, 0.15 if method == "bootstrap" else 1e-6)
+    for name in "kappa", "bic", "df_resid":
+        assert_allclose(getattr(ours, name), getattr(repeated, name), 1e-6)
+    assert_allclose(ours.prediction_interval(X), repeated.prediction_interval(X), 1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("options", [{"invalid": "omit"}, {"weights": np.arange(N + 1) < N}])
+def test_rows_that_do_not_count(method, options):
+    ours = fitted(np.vstack([X, X[0] * np.nan]), [*Y, np.nan], options, method=method)
+    plain = fitted(method=method)
+    assert_allclose(ours.stderr, plain.stderr, 0.15 if method == "bootstrap" else 1e-6)
+    assert_allclose([ours.bic, ours.n_obs, ours.leverage[-1]], [plain.bic, N, 0])
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, aslinearoperator, np.asfortranarray])
+@pytest.mark.parametrize("method", METHODS)
+def test_any_matrix(kind, method):
+    ours, dense = (fitted(A, method=method, n_resamples=20) for A in (kind(X), X))
+    assert_allclose(ours.cov, dense.cov, 1e-3)
+    for rows in X[:2], X:
+        assert_allclose(ours.prediction_interval(kind(rows)), dense.prediction_interval(rows), 1e-5)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("method", METHODS)
+def test_batches_equal_single_problems(kind, method, route):
+    y = stats.simulate(X, THETA, kappa=[100, 500, 1, 2000], rng=0)
+    y[:, 2] = y[5, 0] = np.nan
+    totals, weights = np.array([6, 6.1, 1, 5.9]), np.outer(WEIGHTS, [1, 2, 3, 4])
+    with pytest.warns(ConvergenceWarning, match="NO_DATA"):
+        batch = fitted(kind(X), y, {"invalid": "omit", "total": totals, "weights": weights}, method=method)
+    for k in 0, 1, 3:
+        options = {"invalid": "omit", "total": totals[k], "weights": weights[:, k]}
+        one = fitted(X, y[:, k], options, method=method)
+        assert_allclose(batch.stderr[:, k], one.stderr, 0.15 if method == "bootstrap" else 1e-5)
+        assert_allclose(batch.conf_int()[..., k], one.conf_int(), 0.02)
+        assert_allclose(batch.aic[k], one.aic)
+        new = batch.prediction_interval(X[:2], weights=1)
+        assert_allclose(new[..., k], one.prediction_interval(X[:2], weights=1), 1e-6)
+    assert np.isnan([*batch.stderr[:, 2], batch.kappa[2], batch.aic[2]]).all()
+    assert "not solved" in batch.summary(problem=2)
+
+
+def test_a_coefficient_on_a_bound_keeps_its_uncertainty():
+    theta = np.array([0.01, 2, 3])  # under one standard error from 0
+    y = stats.simulate(X, theta, kappa=200, replicates=2000, rng=0)
+    ours = fitted(y=y)
+    on_bound, (low, high) = ours.theta[0] == 0, ours.conf_int().transpose(1, 0, 2)
+    assert 0.2 < on_bound.mean() < 0.5
+    assert_array_equal(ours.flags[0] == "on a bound", on_bound)
+    assert low.min() == 0
+    assert (((low.T <= theta) & (theta <= high.T)).mean(axis=0) > 0.94).all()
+    refits = fitted(y=y[:, np.argmax(on_bound)], method="bootstrap")
+    assert_array_equal(np.isnan(refits.stderr), [True, False, False])
+    assert_array_equal(refits.conf_int()[0], [0, np.inf])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_unidentified_coefficients_leave_the_others_alone(method, route):
+    wider = np.column_stack([X, 1e7 * X[:, 2], np.zeros(N)])
+    ours, plain = fitted(wider, options={"upper": 50}, method=method), fitted(method=method)
+    assert ours.flags.tolist() == ["", ""] + ["not identified"] * 3
+    assert_allclose(ours.stderr, [*plain.stderr[:2]] + [np.nan] * 3, 0.05)
+    assert_array_equal(ours.conf_int()[2:], [[0, 50]] * 3)
+    assert_allclose(ours.fitted_interval(wider[:3]), plain.fitted_interval(X[:3]), 1e-3)
+    assert_array_equal(ours.fitted_interval([[0, 0, 2, 0, 0]]), [[0, 100]])
+
+
+def test_only_identified_directions_count_as_parameters():
+    assert_allclose(fitted(X[:, [0, 1, 2, 2]]).aic, fitted().aic)
+
+
+def test_nearly_equal_columns_are_identified():
+    u = np.linspace(-1, 1, N)
+    A = np.column_stack([1 + 1e-4 * u, 1 - 1e-4 * u])
+    y = stats.simulate(A, [1, 1], kappa=1e12, rng=0)
+    assert_allclose(fitted(A, y, {"loss": "squared"}).stderr, OLS(y, A).fit().HC3_se, 1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_coefficient_seen_by_one_row(method, route):
+    A = np.block([[X, np.zeros((N, 1))], [np.ones((1, 4))]])
+    ours, plain = fitted(A, [*Y, 20], method=method), fitted(method=method)
+    assert_allclose(ours.stderr[:3], plain.stderr, 0.15)
+    assert_allclose([ours.leverage[-1], ours.influence[-1]], [1, np.inf])
+    if method == "fisher":
+        assert_allclose(ours.stderr[3], 20 / np.sqrt(2 * 2000), 0.3)
+    else:
+        assert np.isnan(ours.stderr[3])
+        assert ours.flags.tolist() == ["", "", "", "leverage 1"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("n", "flag"), [(2, "not identified"), (3, "no residuals")])
+def test_too_few_rows(method, n, flag, route):
+    ours = fitted(X[:n], X[:n] @ THETA, method=method)
+    assert np.isnan([*ours.stderr, ours.kappa, ours.aic]).all()
+    assert ours.flags.tolist() == [flag] * 3
+    assert_array_equal(ours.conf_int(), [[0, np.inf]] * 3)
+    assert_array_equal(ours.prediction_interval(X[:1]), [[0, np.inf]])
+    assert flag in ours.summary()
+
+
+def test_a_known_kappa_needs_no_residuals():
+    ours = fitted(np.eye(2), [3, 5], method="fisher", kappa=1e6)
+    assert_allclose(ours.stderr, np.array([3, 5]) / np.sqrt(2e6), 1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_exact_data(method):
+    ours = fitted(np.ones((4, 1)), [2, 2, 2, 2], method=method)
+    assert ours.kappa > 1e25
+    assert_allclose([ours.conf_int(), ours.prediction_interval([[1]])], 2)
+
+
+def test_a_total_ties_the_coefficients(route):
+    ours = fitted(options={"total": 6})
+    assert_allclose(ours.cov.sum(axis=0), 0, atol=1e-12)
+    assert ours.df_resid == N - 2
+    unseen = fitted(np.column_stack([X, np.zeros(N)]), options={"total": 10})
+    assert_allclose(unseen.stderr[3] ** 2, fitted().cov.sum(), 1e-5)
+    vague = fitted(X[:1], Y[:1], {"total": 6, "lower": 1})
+    assert_array_equal(vague.conf_int(), [[1, 4]] * 3)
+
+
+def test_fixed_coefficients():
+    ours = fitted(options=OPTIONS["fixed"])
+    assert (ours.flags[1], ours.stderr[1], *ours.conf_int()[1]) == ("fixed", 0, 2, 2)
+    assert ours.df_resid == N - 2
+
+
+@pytest.mark.parametrize("name", PENALTIES)
+def test_intervals_allow_for_shrinkage(name):
+    rng = np.random.default_rng(0)
+    theta = rng.lognormal(1, 0.05, (3, 2000))  # the prior has the data's relative variance
+    options = {
+        "prior": {"prior": np.e, "prior_weight": 1},
+        "l1": {"l1": 0.2},
+        "l2": {"l2": 0.135, "l2_operator": difference_operator(3)},  # 1 / (κ Var(θ₁ − θ₀))
+    }[name]
+    A = X * [1, 1, name == "l1"]  # the data say nothing of the third coefficient
+    ours = fitted(A, stats.simulate(A, theta, kappa=200, rng=rng), options)
+    low, high = ours.conf_int().transpose(1, 0, 2)
+    assert (((low <= theta) & (theta <= high)).mean(axis=1) > 0.92).all()
+    assert np.median(ours.stderr) < 0.2
+    assert f"bias to be expected from {name}" in ours.summary()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *PENALTIES.items(),
+        ("prediction_bounds", OPTIONS["prediction_bounds"]),
+        *((name, {"loss": name}) for name in BY_NAME if name not in ("semilog", "modified")),
+    ],
+)
+def test_without_a_likelihood_the_rest_is_refused_by_name(name, options):
+    ours = fitted(options=options)
+    assert (ours.stderr > 0).all()
+    assert "AIC" not in ours.summary()
+    requests = {
+        "prediction_interval": lambda: ours.prediction_interval(X),
+        "method='fisher'": lambda: fitted(options=options, method="fisher"),
+        "kappa": lambda: ours.kappa,
+        "log_likelihood": lambda: ours.log_likelihood,
+        "aic": lambda: ours.aic,
+        "bic": lambda: ours.bic,
+    }
+    for request, ask in requests.items():
+        with pytest.raises(ValueError, match=f"{request} needs a likelihood.*{name}"):
+            ask()
+    if name in PENALTIES:
+        with pytest.raises(ValueError, match=f"bootstrap.*{name}"):
+            fitted(options=options, method="bootstrap")
+
+
+@pytest.mark.parametrize("options", [{}, *PENALTIES.values(), OPTIONS["total"], OPTIONS["fixed"]])
+def test_the_iterative_route_agrees_with_the_dense_one(options, monkeypatch):
+    dense = fitted(options=options)
+    monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+    assert_allclose(fitted(aslinearoperator(X), options=options).stderr, dense.stderr, 0.1)
+
+
+def test_chosen_coefficients_of_a_large_problem():
+    copies, A, y = 700, X[:20], Y[:20]
+    problem = Problem(sp.kron(sp.eye_array(copies), A, "csr"), np.tile(y, copies))
+    result = problem.solve()
+    with pytest.raises(ValueError, match="coefficients="):
+        infer(problem, result)
+    ours = infer(problem, result, coefficients=[-1, 0, 301])
+    assert ours.names == [2099, 0, 301]
+    assert_allclose(ours.stderr, fitted(A, y).stderr[[2, 0, 1]], 0.1)
+
+
+@pytest.mark.parametrize(
+    ("names", "choice", "expected"),
+    [
+        (["ab", "2", "{c} %s"], "ab", [0]),
+        (["ab", "2", "{c} %s"], ["2", 2, "ab"], [1, 2, 0]),
+        ([2, 0, 1], [0], [1]),
+        ([("a", 1), ("a", 2), ("b", 1)], ("a", 2), [1]),
+    ],
+)
+def test_names(names, choice, expected):
+    problem = Problem(X, Y)
+    result = problem.solve()
+    result.names = names
+    ours = infer(problem, result, coefficients=choice)
+    assert_allclose(ours.cov, fitted().cov[np.ix_(expected, expected)])
+    rows = ours.summary().splitlines()[-len(expected) :]
+    assert all(row.startswith(f"{names[j]} ") for row, j in zip(rows, expected, strict=True))
+    with pytest.raises(ValueError, match="columns that were fitted"):
+        ours.prediction_interval(pd.DataFrame(X, columns=names[::-1]))
+
+
+def test_bootstrap_is_seeded_and_results_pickle():
+    first, again, other = (fitted(method="bootstrap", n_resamples=50, rng=s) for s in (1, 1, 2))
+    assert_array_equal(first.replicates, again.replicates)
+    assert (first.replicates != other.replicates).all()
+    assert pickle.loads(pickle.dumps(first)).summary() == first.summary()
+
+
+def test_the_result_must_solve_the_problem():
+    problem = Problem(X, Y)
+    with pytest.raises(ValueError, match="did not come from this problem"):
+        infer(Problem(X, Y, weights=WEIGHTS), problem.solve())
+    with pytest.raises(TypeError, match="Problem and the Result"):
+        infer(problem.solve(), problem)
+    with pytest.warns(ConvergenceWarning), pytest.raises(ValueError, match="max_iter"):
+        infer(problem, problem.solve(theta0=[2, 2, 2], max_iter=0))
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda: fitted(method="hc0"), "method must be"),
+        (lambda: fitted(kappa=0), "kappa must be positive"),
+        (lambda: fitted(kappa=[1, 2]), "kappa must be a scalar"),
+        (lambda: fitted(n_resamples=1), "n_resamples"),
+        (lambda: fitted(coefficients=[3]), "position below 3"),
+        (lambda: fitted(coefficients="a"), "has 'a'"),
+        (lambda: fitted(coefficients=[True, False, True]), "no mask"),
+        (lambda: fitted().conf_int(95), "alpha"),
+        (lambda: fitted().summary(problem=1), "problem must be below 1"),
+        (lambda: fitted().prediction_interval([1, 2, 3]), r"shape \(n, 3\)"),
+        (lambda: fitted().prediction_interval(-X), "non-negative"),
+        (lambda: fitted().prediction_interval(X, weights=0), "weights must be positive"),
+        (lambda: fitted().fitted_interval(X * np.nan), "finite"),
+    ],
+)
+def test_bad_input(ask, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ask()
