@@ -304,3 +304,10 @@ def test_fit_rejects(data, fixed, message):
 def test_importing_the_package_loads_neither_statistics_nor_matplotlib():
     code = "import sys, semilog.plot; assert not {'semilog.stats', 'matplotlib'} & {*sys.modules}"
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+@pytest.mark.parametrize("method", ["pdf", "cdf", "sf", "logcdf", "ppf", "isf"])
+def test_one_point_with_some_invalid_shapes(method):
+    function = getattr(semilog_error, method)
+    expected = [function(0.3, 1, 2), np.nan, function(0.3, 1, 5)]
+    assert_allclose(function(0.3, 1, [2, np.nan, 5]), expected)

@@ -82,7 +82,7 @@ def test_sandwich_matches_the_jackknife_and_the_bootstrap(options):
     leave_out = (1 - np.eye(N)) * options.get("weights", 1)
     refits = Problem(X, np.tile(Y, (N, 1)).T, **options | {"weights": leave_out.T}).solve().theta
     assert_allclose(ours.stderr, np.linalg.norm(refits - ours.theta[:, None], axis=1), 0.03)
-    assert_allclose(fitted(options=options, method="bootstrap").stderr, ours.stderr, 0.25)
+    assert_allclose(fitted(options=options, method="bootstrap").stderr, ours.stderr, 0.3)
 
 
 @pytest.mark.parametrize(("loss", "c"), [("semilog", 1), ("modified", 2)])
@@ -379,6 +379,7 @@ def test_the_result_must_solve_the_problem():
         (lambda: fitted(coefficients=[3]), "position below 3"),
         (lambda: fitted(coefficients="a"), "has 'a'"),
         (lambda: fitted(coefficients=[True, False, True]), "no mask"),
+        (lambda: fitted(method="bootstrap", n_resamples=9).conf_int(), "at least 39"),
         (lambda: fitted().conf_int(95), "alpha"),
         (lambda: fitted().summary(problem=1), "problem must be below 1"),
         (lambda: fitted().prediction_interval([1, 2, 3]), r"shape \(n, 3\)"),

@@ -289,14 +289,11 @@ class Inference:
         theta = fit.theta[:, self._chosen]
         low, high = theta - t * self._stderr, theta + t * self._stderr
         if self._replicates is not None:
-            # Percentiles widened as Student's t widens the normal, at (B + 1) q in B values.
-            ordered = np.sort(self._replicates, axis=2)
-            count = ordered.shape[2]
-            rank = np.nan_to_num((count + 1) * special.ndtr(-t) - 0.5).astype(int).clip(0)[..., None]
-            low, high = (
-                np.take_along_axis(ordered, place, axis=2)[..., 0] + 0 * self._stderr
-                for place in (rank, count - 1 - rank)
-            )
+            if self._replicates.shape[2] < (needed := round(2 / alpha) - 1):
+                raise ValueError(f"alpha={alpha} needs n_resamples of at least {needed}.")
+            tails = np.quantile(self._replicates, [alpha / 2, 1 - alpha / 2], 2, method="weibull")
+            ends = theta + (tails - theta) * t / -special.ndtri(alpha / 2)  # as t widens the normal
+            low, high = np.where(np.isnan(self._stderr), np.nan, ends)
         lower, upper = (bound[:, self._chosen] for bound in fit.reachable())
         return fit.public(np.stack([np.fmax(low, lower), np.fmin(high, upper)], axis=2))
 

@@ -83,7 +83,7 @@ def _evaluate(function: Map, x: Floats, c: Any, kappa: Any) -> Floats:
         ends = floor(x.min()), floor(x.max()) + 1
         return in_blocks(_interpolant(function, c, kappa, *ends), _BLOCK, x)
 
-    x = np.asarray(x)
+    x = np.broadcast_arrays(x, c, kappa)[0]  # SciPy leaves x a scalar if some shapes are invalid
     out = np.full(x.shape, np.nan)
     if x.size >= _WORTH_INTERPOLATING:
         cs, kappas, index = _law.distinct(c, kappa)

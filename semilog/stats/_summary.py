@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 FLAGS = {
     "not solved": "the solver did not reach a minimum.",
     "fixed": "the options leave it a single value.",
-    "not identified": "other values fit equally well. A prior would choose among them.",
+    "not identified": "the loss has no curvature in a direction that changes it. A prior would "
+    "add some.",
     "no residuals": "the fit uses up every observation, so the noise cannot be measured.",
     "leverage 1": "it rests on a single row, whose error cannot be seen. Where there is an "
     "error model, method='fisher' takes that error from the other rows.",
