@@ -35,7 +35,9 @@ def coverage(loss, kappa, n_rows, replicates=10_000, methods=("hc3",)):
             intervals = stats.infer(problem, result).prediction_interval(X[n_rows:])
         else:
             truth = target[:, None]
-            intervals = stats.infer(problem, result, method=method, n_resamples=399, rng=rng).conf_int()
+            intervals = stats.infer(
+                problem, result, method=method, n_resamples=399, rng=rng
+            ).conf_int()
         shares.append(((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])).mean(axis=1))
     return shares
 

@@ -158,7 +158,11 @@ def convergence(result: Result, *, ax: Axes | None = None) -> Axes:
     steps, optimality = np.arange(len(history)), np.maximum(history["optimality"], 1e-16)
     ax.plot(steps, optimality, color="0.7", linewidth=1)
     size = 6 if len(history) < 60 else 3
-    for phase, marker, colour in ("start", "s", "0.3"), ("descent", "o", "C0"), ("newton", "^", "C1"):
+    for phase, marker, colour in (
+        ("start", "s", "0.3"),
+        ("descent", "o", "C0"),
+        ("newton", "^", "C1"),
+    ):
         if (taken := history["phase"] == phase).any():
             ax.plot(steps[taken], optimality[taken], marker, color=colour, ms=size, label=phase)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -170,15 +174,16 @@ def observed_fitted(
 ) -> Axes:
     """Plot y against its prediction, and mark the rows with the largest Cook's distance.
 
-    The axes are logarithmic if the values are positive and span a decade.
-    Rows that do not count are left out.
+    The axes are logarithmic if the values are positive and span a decade. Rows that do not count
+    are left out.
 
     Parameters
     ----------
     problem, result : Problem, Result
         A single problem and its solution.
     n_marked : int, default 5
-        How many rows to mark with their label or position. Ties go to the larger loss.
+        How many rows to mark with their label or position. Ties go to the larger loss. Unless it
+        is 0, this needs a converged fit and costs as much as `semilog.stats.infer`.
     ax : matplotlib.axes.Axes, optional
         By default that of a new figure.
 
@@ -202,8 +207,8 @@ def observed_fitted(
         label = i if problem._labels is None else problem._labels[i]
         shift, side = (-1, "right") if y[i] > mu[i] else (1, "left")  # away from the crowd
         ax.annotate(
-            str(label), (mu[i], y[i]), (7 * shift, -5 * shift), textcoords="offset points", color="C3",
-            ha=side, va="center", fontsize="small", parse_math=False, usetex=False,
+            str(label), (mu[i], y[i]), (7 * shift, -5 * shift), textcoords="offset points",
+            color="C3", ha=side, va="center", fontsize="small", parse_math=False, usetex=False,
         )  # fmt: skip
     return _finish(ax, xlabel="fitted", ylabel="observed")
 

@@ -35,7 +35,9 @@ PENALTIES = {
     "l1": {"l1": 0.05},
     "l2": {"l2": 0.1, "l2_operator": difference_operator(3)},
 }
-coverage = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))["coverage"]
+coverage = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))[
+    "coverage"
+]
 
 
 def fitted(X=X, y=Y, options=None, **settings):
@@ -126,7 +128,9 @@ def test_prediction_intervals_follow_the_new_rows_options():
 def test_units_and_the_scale_of_weights_do_not_matter(method):
     columns, rows = np.array([1e-20, 1, 1e9]), np.geomspace(1e-30, 1e30, N)
     plain = fitted(options={"weights": WEIGHTS}, method=method)
-    scaled = fitted(X * columns * rows[:, None], Y * rows, {"weights": 1e6 * WEIGHTS}, method=method)
+    scaled = fitted(
+        X * columns * rows[:, None], Y * rows, {"weights": 1e6 * WEIGHTS}, method=method
+    )
     assert_allclose(scaled.stderr * columns, plain.stderr, 1e-5)
     assert_allclose(scaled.kappa * 1e6, plain.kappa, 1e-6)
 
@@ -167,7 +171,9 @@ def test_batches_equal_single_problems(kind, method, route):
     y[:, 2] = y[5, 0] = np.nan
     totals, weights = np.array([6, 6.1, 1, 5.9]), np.outer(WEIGHTS, [1, 2, 3, 4])
     with pytest.warns(ConvergenceWarning, match="NO_DATA"):
-        batch = fitted(kind(X), y, {"invalid": "omit", "total": totals, "weights": weights}, method=method)
+        batch = fitted(
+            kind(X), y, {"invalid": "omit", "total": totals, "weights": weights}, method=method
+        )
     for k in 0, 1, 3:
         options = {"invalid": "omit", "total": totals[k], "weights": weights[:, k]}
         one = fitted(X, y[:, k], options, method=method)
@@ -188,7 +194,7 @@ def test_a_coefficient_on_a_bound_keeps_its_uncertainty():
     assert 0.2 < on_bound.mean() < 0.5
     assert_array_equal(ours.flags[0] == "on a bound", on_bound)
     assert low.min() == 0
-    assert (((low.T <= theta) & (theta <= high.T)).mean(axis=0) > 0.94).all()
+    assert (((theta >= low.T) & (theta <= high.T)).mean(axis=0) > 0.94).all()
     refits = fitted(y=y[:, np.argmax(on_bound)], method="bootstrap")
     assert_array_equal(np.isnan(refits.stderr), [True, False, False])
     assert_array_equal(refits.conf_int()[0], [0, np.inf])
@@ -318,6 +324,13 @@ def test_the_iterative_route_agrees_with_the_dense_one(options, monkeypatch):
     dense = fitted(options=options)
     monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
     assert_allclose(fitted(aslinearoperator(X), options=options).stderr, dense.stderr, 0.1)
+
+
+def test_an_unfinished_iteration_gives_no_number(monkeypatch):
+    monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+    monkeypatch.setattr(_covariance, "_MAX_STEPS", 1)
+    with pytest.raises(np.linalg.LinAlgError, match="ill-conditioned"):
+        fitted()
 
 
 def test_chosen_coefficients_of_a_large_problem():

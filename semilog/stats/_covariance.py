@@ -175,7 +175,7 @@ class IterativeSystem:
 
         size = np.linalg.norm(scale * right)
         b = project(scale * right).ravel()
-        H = LinearOperator((b.size, b.size), matvec=times, dtype=float)  # type: ignore[call-overload]
+        H = LinearOperator((b.size, b.size), matvec=times, dtype=float)
         try:
             x = cg(H, b, rtol=0, atol=tolerance * size, maxiter=_MAX_STEPS, callback=check)[0]
         except StopIteration:

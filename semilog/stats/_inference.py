@@ -188,7 +188,7 @@ class Inference:
         self.n_obs, self.df_resid = fit.public(fit.n_obs), fit.public(self._df)
 
     def _prepare_sandwich(self) -> Floats:
-        """Find the leverages and set up HC3. Return 1 − leverage for one observation of each row."""
+        """Set up HC3, and return 1 − leverage for one observation of each row."""
         fit = self._fit
         self._system = system = linearise(fit, fit.curvatures)
         leverage = np.minimum(fit.curvatures * system.row_variances, 1)
@@ -229,7 +229,9 @@ class Inference:
     def _kappa(self) -> Floats:
         if self._given_kappa is not None:
             return self._given_kappa
-        return np.where(self._df >= 1, self._fit.likeliest_kappa(self._fit.require_model("kappa")), np.nan)
+        return np.where(
+            self._df >= 1, self._fit.likeliest_kappa(self._fit.require_model("kappa")), np.nan
+        )
 
     @property
     def _kappa_df(self) -> Floats:
@@ -364,7 +366,7 @@ class Inference:
         lower, upper = fit.reachable()
         out = np.empty((3, k, n))
         for part in blocks(n, max(k * p, fit.y.shape[1] * (p > DENSE_LIMIT))):
-            V = X[part].toarray() if sp.issparse(X) else X[part]
+            V = X[part] if isinstance(X, np.ndarray) else X[part].toarray()
             spread, mu = self._system.spread(V, full=False), fit.theta @ V.T
             half = np.where(self._unknown(spread), np.inf, t * np.sqrt(abs(spread.values)))
             plus, minus = np.maximum(V.T, 0), np.maximum(-V.T, 0)
@@ -381,10 +383,11 @@ class Inference:
             raise ValueError("X must have the columns that were fitted, in the same order.")
         if hasattr(X, "matvec"):
             X = (aslinearoperator(X).T @ np.eye(X.shape[0])).T if X.shape[0] < p else X @ np.eye(p)
-        X = sp.csr_array(X) if sp.issparse(X) else real_array("X", X)
+        sparse = sp.issparse(X)
+        X = sp.csr_array(X) if sparse else real_array("X", X)
         if X.ndim != 2 or X.shape[1] != p:
             raise ValueError(f"X must have shape (n, {p}), but its shape is {X.shape}.")
-        name, values = ("X.data", real_array("X", X.data)) if sp.issparse(X) else ("X", X)
+        name, values = ("X.data", real_array("X", X.data)) if sparse else ("X", X)
         refuse_entries(name, values, ~np.isfinite(values), "be finite")
         if not self._fit.problem._loss.signed_matrix:
             refuse_entries(name, values, values < 0, "be non-negative")
@@ -395,7 +398,9 @@ class Inference:
         if value is None and np.ndim(value := fit.problem._options.get(name, default)):
             raise ValueError(f"The fitted rows had their own {name}, so give {name} for the new.")
         values = fit.sizes.field(name, value, n)
-        refuse_entries(name, values, ~(values >= 0) | np.isinf(values), "be finite and non-negative")
+        refuse_entries(
+            name, values, ~(values >= 0) | np.isinf(values), "be finite and non-negative"
+        )
         return by_problem(values).T.astype(float)
 
     def summary(self, alpha: float = 0.05, *, problem: int = 0) -> str:
@@ -415,7 +420,7 @@ class Inference:
 def _student(df: Floats, alpha: float) -> Floats:
     if not 0 < non_negative_number("alpha", alpha) < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05 for 95%; got {alpha}.")
-    return -special.stdtrit(np.minimum(df, 1e15), alpha / 2)[:, None]
+    return np.asarray(-special.stdtrit(np.minimum(df, 1e15), alpha / 2), float)[:, None]
 
 
 def _reach(bounds: Floats, rows: Floats) -> Floats:
