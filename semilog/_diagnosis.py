@@ -24,6 +24,7 @@ def invalid_rows_error(
     loss: SmoothLoss,
     options: dict[str, Any],
     labels: Sequence[Any] | None,
+    targets: Sequence[Any] | None = None,
 ) -> ValueError:
     """`kept` is each row's weight once the core has dropped the invalid ones."""
 
@@ -60,7 +61,7 @@ def invalid_rows_error(
     ]
     if (invalid & ~outside & ~missing).any():
         remedies.append("give an offset for a known background")
-    which = f" of column {problem} of y" if y.ndim == 2 else ""
+    which = f" of column {first_few(np.array([problem]), targets)} of y" if y.ndim == 2 else ""
     return ValueError(
         f"{np.count_nonzero(invalid)} of the {len(y)} rows{which} cannot be fitted: "
         f"{'; '.join(found)}. Remedies: {'; or '.join(remedies)}."

@@ -15,6 +15,7 @@ from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
 from semilog._derivatives import Point
 from semilog._diagnosis import conflict_error, invalid_rows_error
+from semilog._frames import Axes, any_labelled
 from semilog._matrices import as_matrix, check_entries, is_clean
 from semilog._options import Shape, as_loss, by_problem, check_options
 from semilog._result import (
@@ -38,6 +39,9 @@ class Problem:
 
     A problem may share the caller's arrays and never changes them. It is safe to use from several
     threads at once.
+
+    Any array may be a pandas or Polars frame or series. Labels are matched to those of X and y: the
+    same ones in another order are aligned, and any other disagreement is an error.
 
     Parameters
     ----------
@@ -89,6 +93,8 @@ class Problem:
 
     _names: list[Any] | None = None  # of the columns of X
     _labels: Any = None  # of its rows
+    _targets: list[Any] | None = None  # of the columns of y
+    _axes = Axes()
 
     def __init__(
         self,
@@ -135,6 +141,8 @@ class Problem:
         self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
     ) -> None:
         self._arguments = X, y, loss, invalid, n_threads, given
+        if (given or not type(X) is type(y) is np.ndarray) and any_labelled(X, y, given):
+            X, y, given = self._match_labels(X, y, given)
         if type(loss) is str and loss in _COMPILED:
             self._loss, row_loss = _COMPILED[loss]
         else:
@@ -174,6 +182,13 @@ class Problem:
         ):
             self._screen(invalid == "raise")
 
+    def _match_labels(self, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any]:
+        axes = self._axes = Axes()
+        given = axes.match({"X": X, "y": y} | given)
+        self._names, self._targets = axes.names("columns", "X"), axes.names("targets", "y")
+        self._labels = axes.row_labels()
+        return given.pop("X"), given.pop("y"), given
+
     def _shape(self, matrix: Any) -> Shape:
         return Shape(matrix.n_rows, matrix.n_cols, self._y.shape[1] if self._batched else None)
 
@@ -192,7 +207,7 @@ class Problem:
             if n_invalid and strict:
                 kept = evaluation.row_weights(objective)
                 raise invalid_rows_error(
-                    self._y, problem, kept, self._loss, self._options, self._labels
+                    self._y, problem, kept, self._loss, self._options, self._labels, self._targets
                 )
             if out_of_range:
                 raise ValueError(OBSTACLES[OUT_OF_RANGE])
@@ -292,7 +307,7 @@ class Problem:
     def _start(self, theta0: Any) -> NDArray[Any]:
         model = self._model
         shape = Shape(len(self._y), model.n_cols, model.n_problems if self._batched else None)
-        start = shape.field("theta0", theta0, model.n_cols)
+        start = shape.field("theta0", self._axes.match_later("theta0", theta0), model.n_cols)
         # In a batch, NaN is what an earlier solve left for a problem without data.
         bad = np.isinf(start) if start.ndim == 2 else ~np.isfinite(start)
         refuse_entries("theta0", start, bad, "be finite")
@@ -300,9 +315,8 @@ class Problem:
 
     def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
         if self._batched:
-            return batch_result(
-                *driver.solve_batch(self._model, controls, start, count_problems(bar)), self._names
-            )
+            solved = driver.solve_batch(self._model, controls, start, count_problems(bar))
+            return batch_result(*solved, self._names, self._targets)
         objective = self._workspace()
         objective.note = None
         result = Result(driver.solve_one(objective, controls, start), self._names)
@@ -316,7 +330,7 @@ class Problem:
         return conflict_error(self.predict(theta), self._y, kept, self._options, self._labels)
 
     def _vector(self, name: str, value: Any) -> Floats:
-        array = real_array(name, value)
+        array = real_array(name, self._axes.match_later(name, value))
         shape = (self._model.n_cols, self._model.n_problems)[: 1 + self._batched]
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}.")

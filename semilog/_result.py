@@ -73,11 +73,13 @@ class Result:
         Rows dropped under ``invalid="omit"``.
     names : list or None
         The column names of X, if it had any.
+    targets : list or None
+        The column names of y, if it had any.
     """
 
     __slots__ = (
         "_obstacle", "_records", "_status", "_unique",
-        "gap", "loss", "n_iter", "n_omitted", "names", "optimality", "theta",
+        "gap", "loss", "n_iter", "n_omitted", "names", "optimality", "targets", "theta",
     )  # fmt: skip
 
     theta: Floats
@@ -93,6 +95,7 @@ class Result:
             self._status, self._unique, self._obstacle, self._records,
         ) = fields  # fmt: skip
         self.names = names
+        self.targets: list[Any] | None = None
 
     @property
     def status(self) -> Any:
@@ -148,8 +151,9 @@ class Result:
         else:
             lines = {"status": self.status.name, "message": self.message, "unique": self.unique}
             fields = ["theta", "loss", "gap", "optimality", "n_iter"]
-        if self.names is not None:
-            lines["names"] = np.array(self.names, object) if len(self.names) > 8 else self.names
+        for title, names in ("names", self.names), ("targets", self.targets):
+            if names is not None:
+                lines[title] = np.fromiter(names, object) if len(names) > 8 else names
         lines |= {name: getattr(self, name) for name in fields}
         if np.any(self.n_omitted):
             lines["n_omitted"] = self.n_omitted
@@ -176,8 +180,10 @@ def _tally(statuses: NDArray[np.integer]) -> str:
     return ", ".join(f"{counts[status]} {status.name}" for status in Status if counts[status])
 
 
-def batch_result(theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None) -> Result:
-    return Result([theta, *(outcomes[name] for name in outcomes.dtype.names or ()), None], names)
+def batch_result(theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None, targets: list[Any] | None) -> Result:
+    result = Result([theta, *(outcomes[name] for name in outcomes.dtype.names or ()), None], names)
+    result.targets = targets
+    return result
 
 
 def warn_if_unfinished(results: Result | Sequence[Result], stacklevel: int) -> None:

@@ -1,0 +1,341 @@
+"""Least rectangles as a scikit-learn regressor, and its loss as a metric and a scorer."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from semilog._arrays import Floats, non_negative_number, real_array
+from semilog._core.threads import max_threads
+from semilog._extras import require
+from semilog._frames import Axes, Axis, Labelled
+from semilog._matrices import as_matrix, to_scipy
+from semilog._options import Shape, as_loss, by_problem, row_options
+from semilog._problem import Problem
+from semilog._result import Result
+from semilog.losses import Semilog, SmoothLoss
+from semilog.losses._base import POSITIVE, labels
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.pipeline import Pipeline  # noqa: E402
+from sklearn.utils import assert_all_finite  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["LeastRectanglesRegressor", "mean_semilog_loss", "semilog_scorer"]
+
+#: The options with a value for each feature, and the value that leaves the intercept alone.
+_FOR_INTERCEPT = {"lower": 0.0, "upper": np.inf, "prior": 0.0, "prior_weight": 0.0, "l1": 0.0}
+
+
+class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
+    """A linear model with non-negative coefficients, fitted by default for relative error.
+
+    Parameters
+    ----------
+    loss : str or semilog.losses.SmoothLoss, default "semilog"
+        As for :class:`semilog.Problem`. The default needs X >= 0 and y > 0.
+    fit_intercept : bool, default True
+        Fit a non-negative intercept, free of the bounds, prior and penalties. This copies X once.
+    invalid : {"raise", "omit"}
+        What to do with samples that no coefficients can fit, such as those with a missing y.
+    noise_floor, offset : float, optional
+        As for :class:`semilog.Problem`, with one value for all samples. `predict` adds the offset.
+    prediction_bounds : pair of floats, optional
+        Keep the predictions for the training samples strictly between these.
+    lower, upper, prior, prior_weight, l1 : float or array_like, optional
+        As for :class:`semilog.Problem`: of shape (n_features,) or (n_features, n_targets). A
+        pandas Series is matched to the feature names.
+    l2, l2_operator, total : optional
+        As for :class:`semilog.Problem`. Penalties are set against the sum of the samples' losses,
+        as in ``Ridge``. `total` needs ``fit_intercept=False``.
+    method, tol, max_iter, max_time
+        As for :meth:`semilog.Problem.solve`.
+    warm_start : bool, default False
+        Start from the last fit, if it had as many features and targets.
+    n_threads : int, optional
+        The most threads to use. By default what OpenMP allows, which joblib lowers in its workers.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : int or ndarray of shape (n_targets,)
+    result_ : semilog.Result
+        The status, gap and uniqueness of the fit. An intercept is the last row of its ``theta``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Defined only if X has column names that are all strings.
+
+    Examples
+    --------
+    >>> from semilog.sklearn import LeastRectanglesRegressor
+    >>> model = LeastRectanglesRegressor().fit([[1], [2], [4]], [5, 7, 11])
+    >>> model.predict([[0], [10]]).round(4)
+    array([ 3., 23.])
+    """
+
+    result_: Result
+
+    def __init__(
+        self,
+        *,
+        loss: str | SmoothLoss = "semilog",
+        fit_intercept: bool = True,
+        invalid: Literal["raise", "omit"] = "raise",
+        noise_floor: float | None = None,
+        offset: float | None = None,
+        prediction_bounds: tuple[float, float] | None = None,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+        total: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+        prior_weight: ArrayLike | None = None,
+        l1: ArrayLike | None = None,
+        l2: ArrayLike | None = None,
+        l2_operator: Any = None,
+        method: Literal["auto", "descent", "newton"] = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.invalid = invalid
+        self.noise_floor = noise_floor
+        self.offset = offset
+        self.prediction_bounds = prediction_bounds
+        self.lower = lower
+        self.upper = upper
+        self.total = total
+        self.prior = prior
+        self.prior_weight = prior_weight
+        self.l1 = l1
+        self.l2 = l2
+        self.l2_operator = l2_operator
+        self.method = method
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.warm_start = warm_start
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame, shape (n_samples, n_features)
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            If X and y both have row labels, they are matched by label.
+        sample_weight : array_like of shape (n_samples,) or (n_samples, n_targets), optional
+            Weight 2 equals repeating a sample, and weight 0 deleting it.
+
+        Returns
+        -------
+        self
+        """
+        axes = Axes()
+        given = axes.match({"X": X, "y": y, "sample_weight": sample_weight} | self._options())
+        # The solver scans the values as it reads them, so a check here would be a wasted pass.
+        design = self._check_features(given.pop("X"))
+        validate_data(self, X, y, skip_check_array=True)
+        truth = check_array(
+            given.pop("y"), ensure_2d=False, ensure_all_finite=False, estimator=self, input_name="y"
+        )
+        n_features, names = design.shape[1], axes.names("columns", "X")
+        shape = Shape(len(truth), n_features, truth.shape[1] if truth.ndim == 2 else None)
+        if (weights := given.pop("sample_weight")) is not None:
+            given["weights"] = _check_weights(weights, shape)
+        if self.fit_intercept:
+            design, names = _with_ones(design), names and [*names, "intercept"]
+            given |= _sparing_intercept(given, shape)
+        rows = axes.known["rows"].labels if "rows" in axes.known else None
+        problem = self._problem(
+            Labelled(design, [rows, names]),
+            Labelled(truth, [None, axes.names("targets", "y")]),
+            given,
+        )
+        start = self.result_.theta if self.warm_start and hasattr(self, "result_") else None
+        if start is not None and start.shape != (design.shape[1], *truth.shape[1:]):
+            start = None
+        self.result_ = problem.solve(
+            theta0=None if start is None else np.nan_to_num(start),
+            method=self.method,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            max_time=self.max_time,
+        )
+        theta = self.result_.theta
+        self.coef_ = theta[:n_features].T.copy()
+        self.intercept_ = theta[n_features:].sum(axis=0)
+        self.n_iter_ = self.result_.n_iter
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return ``X @ coef_.T + intercept_``, plus any offset."""
+        check_is_fitted(self, "coef_")
+        design = self._check_features(Axes().match_later("X", X))
+        validate_data(self, X, reset=False, skip_check_array=True)
+        assert_all_finite(design, input_name="X")
+        return design @ self.coef_.T + (self.intercept_ + (self.offset or 0.0))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², as other regressors do. For relative error, use `semilog_scorer`."""
+        return super().score(X, *_as_predicted(self, X, y, sample_weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        try:
+            loss = as_loss(self.loss)
+        except (TypeError, ValueError):  # fit reports it; a repr or a clone must not
+            return tags
+        tags.input_tags.positive_only = not loss.signed_matrix
+        tags.target_tags.positive_only = loss.truth_domain.low == 0
+        return tags
+
+    def _options(self) -> dict[str, Any]:
+        """The options of the model that are set. Problem checks what is not checked here."""
+        for name in "fit_intercept", "warm_start":
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}.")
+        if self.fit_intercept and self.total is not None:
+            raise ValueError("total needs fit_intercept=False: it would count the intercept too.")
+        names = *_FOR_INTERCEPT, "total", "l2", "l2_operator"
+        names += "noise_floor", "offset", "prediction_bounds"
+        options = {name: value for name in names if (value := getattr(self, name)) is not None}
+        for name in options.keys() & {"noise_floor", "offset"}:
+            non_negative_number(name, options[name])
+        return options
+
+    def _check_features(self, X: Any) -> Any:
+        return check_array(
+            X,
+            accept_sparse=["csr", "csc", "coo"],
+            ensure_all_finite=False,
+            estimator=self,
+            input_name="X",
+        )
+
+    def _problem(self, X: Labelled, y: Any, options: dict[str, Any]) -> Problem:
+        try:
+            return Problem(
+                X, y, loss=self.loss, invalid=self.invalid, n_threads=self.n_threads, **options
+            )
+        except ValueError as error:
+            if not str(error).startswith("X has"):
+                raise
+            # scikit-learn's contract fixes these words; the rest names the row and the column.
+            fault = "Negative values" if "non-negative" in str(error) else "NaN, inf or huge values"
+            raise ValueError(f"{fault} in data passed to {type(self).__name__}: {error}") from None
+
+
+def _check_weights(weights: Any, shape: Shape) -> Floats:
+    weights = shape.field("sample_weight", weights, shape.n_rows)
+    if not row_options({"weights": weights}, Semilog(), shape)["weights"].any():
+        raise ValueError("sample_weight is zero for every sample. Some must be positive.")
+    return weights
+
+
+def _with_ones(X: Any) -> Any:
+    """Append a column of ones, in one copy that also converts to float64."""
+    n, p = X.shape
+    if not sp.issparse(X):
+        wider = np.empty_like(X, np.float64, shape=(n, p + 1))
+        wider[:, :p], wider[:, p] = X, 1.0
+        return wider
+    X = to_scipy(as_matrix("X", X, max_threads()))  # type: ignore[arg-type]
+    X.resize((n, p + 1))
+    rows = np.arange(n + 1, dtype=X.indptr.dtype)
+    ones = sp.csr_array((np.ones(n), np.full(n, p, rows.dtype), rows), shape=X.shape)
+    return X + ones  # one merging pass, where hstack copies twice
+
+
+def _sparing_intercept(options: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    """Extend the options of the features to an intercept that they must not affect."""
+    p, extended = shape.n_cols, {}
+    for name in options.keys() & _FOR_INTERCEPT:
+        values = shape.field(name, options[name], p)
+        values = np.broadcast_to(values, (p, *values.shape[1:]))
+        extended[name] = np.insert(values, p, _FOR_INTERCEPT[name], axis=0)
+    if "l2" in options:
+        operator = options.get("l2_operator", sp.eye_array(p))
+        operator = operator if sp.issparse(operator) else real_array("l2_operator", operator)
+        if operator.ndim != 2 or operator.shape[1] != p:
+            raise ValueError(
+                f"l2_operator must have {p} columns, one for each feature, but its shape is "
+                f"{operator.shape}."
+            )
+        extended["l2_operator"] = operator @ sp.eye_array(p, p + 1)
+    return extended
+
+
+def mean_semilog_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    noise_floor: float = 0.0,
+) -> float:
+    """Return the mean of ``(z - 1) log z`` with z = y_pred / y_true.
+
+    Parameters
+    ----------
+    y_true, y_pred : array_like of shape (n_samples,) or (n_samples, n_targets)
+        y_true must be above ``-noise_floor``. A prediction that is not has an infinite loss.
+    sample_weight : array_like of shape (n_samples,) or (n_samples, n_targets), optional
+        A sample of weight 0 may hold anything.
+    noise_floor : float, default 0
+        Added to both, so that errors below it count as absolute.
+
+    Examples
+    --------
+    >>> from semilog.sklearn import mean_semilog_loss
+    >>> round(mean_semilog_loss([1, 2], [2, 2]), 4)
+    0.3466
+    """
+    floor = non_negative_number("noise_floor", noise_floor)
+    given = Axes().match({"y": y_true, "y_pred": y_pred, "sample_weight": sample_weight})
+    truth = by_problem(real_array("y_true", given["y"])) + floor
+    action = by_problem(real_array("y_pred", given["y_pred"])) + floor
+    if truth.shape != action.shape or truth.ndim > 2 or not truth.size:
+        raise ValueError(
+            "y_true and y_pred must have the same (n_samples, n_targets), at least one of each, "
+            f"but they have {truth.shape} and {action.shape}."
+        )
+    weights = 1.0 if sample_weight is None else given["sample_weight"]
+    weights = by_problem(_check_weights(weights, Shape(len(truth), 0, truth.shape[1])))
+    weights = np.broadcast_to(weights, truth.shape)
+    truth, action = (np.where(weights > 0, values, 1.0) for values in (truth, action))
+    POSITIVE.check("y_true + noise_floor" if floor else "y_true", truth)
+    if (action <= 0).any():
+        return np.inf
+    return float(np.average(Semilog()(truth, POSITIVE.check("y_pred", action)), weights=weights))
+
+
+def semilog_scorer(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> float:
+    """Return minus the :func:`mean_semilog_loss` of any regressor, for use as ``scoring=``.
+
+    Unlike a scorer from ``make_scorer``, it matches the row labels of y to those of X.
+    """
+    y, sample_weight = _as_predicted(estimator, X, y, sample_weight)
+    return -mean_semilog_loss(y, estimator.predict(X), sample_weight=sample_weight)
+
+
+def _as_predicted(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    """Put y and its weights in the order of the estimator's predictions for X."""
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    targets = getattr(getattr(last, "result_", None), "targets", None)
+    axes = Axes({} if targets is None else {"targets": Axis("targets", "the fit", targets)})
+    given = axes.match({"X": Labelled(None, labels(X)[:1]), "y": y, "sample_weight": weights})
+    return given["y"], given["sample_weight"]
