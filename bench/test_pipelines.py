@@ -53,7 +53,9 @@ def to_pandas(X):
     if not sparse.issparse(X):
         return pd.DataFrame(X)
     X = X.tocsc()
-    return pd.DataFrame({j: pd.arrays.SparseArray.from_spmatrix(X[:, [j]]) for j in range(X.shape[1])})
+    return pd.DataFrame(
+        {j: pd.arrays.SparseArray.from_spmatrix(X[:, [j]]) for j in range(X.shape[1])}
+    )
 
 
 def fit(X, y, intercept=False):

@@ -315,8 +315,8 @@ class Problem:
 
     def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
         if self._batched:
-            solved = driver.solve_batch(self._model, controls, start, count_problems(bar))
-            return batch_result(*solved, self._names, self._targets)
+            theta, outcomes = driver.solve_batch(self._model, controls, start, count_problems(bar))
+            return batch_result(theta, outcomes, self._names, self._targets)
         objective = self._workspace()
         objective.note = None
         result = Result(driver.solve_one(objective, controls, start), self._names)

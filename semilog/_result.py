@@ -180,7 +180,9 @@ def _tally(statuses: NDArray[np.integer]) -> str:
     return ", ".join(f"{counts[status]} {status.name}" for status in Status if counts[status])
 
 
-def batch_result(theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None, targets: list[Any] | None) -> Result:
+def batch_result(
+    theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None, targets: list[Any] | None
+) -> Result:
     result = Result([theta, *(outcomes[name] for name in outcomes.dtype.names or ()), None], names)
     result.targets = targets
     return result

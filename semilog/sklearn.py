@@ -252,7 +252,7 @@ def _with_ones(X: Any) -> Any:
         wider = np.empty_like(X, np.float64, shape=(n, p + 1))
         wider[:, :p], wider[:, p] = X, 1.0
         return wider
-    X = to_scipy(as_matrix("X", X, max_threads()))  # type: ignore[arg-type]
+    X = to_scipy(as_matrix("X", X, max_threads()))
     X.resize((n, p + 1))
     rows = np.arange(n + 1, dtype=X.indptr.dtype)
     ones = sp.csr_array((np.ones(n), np.full(n, p, rows.dtype), rows), shape=X.shape)
@@ -267,8 +267,8 @@ def _sparing_intercept(options: dict[str, Any], shape: Shape) -> dict[str, Any]:
         values = np.broadcast_to(values, (p, *values.shape[1:]))
         extended[name] = np.insert(values, p, _FOR_INTERCEPT[name], axis=0)
     if "l2" in options:
-        operator = options.get("l2_operator", sp.eye_array(p))
-        operator = operator if sp.issparse(operator) else real_array("l2_operator", operator)
+        given = options.get("l2_operator", sp.eye_array(p))
+        operator: Any = given if sp.issparse(given) else real_array("l2_operator", given)
         if operator.ndim != 2 or operator.shape[1] != p:
             raise ValueError(
                 f"l2_operator must have {p} columns, one for each feature, but its shape is "

@@ -45,7 +45,9 @@ def convolution(n):
         lambda u: fft.irfft(spectrum.conj() * fft.rfft(u), n),
         dtype=float,
     )
-    shifts = [h * (sparse.eye_array(n, k=-k) + sparse.eye_array(n, k=n - k)) for k, h in enumerate(KERNEL)]
+    shifts = [
+        h * (sparse.eye_array(n, k=-k) + sparse.eye_array(n, k=n - k)) for k, h in enumerate(KERNEL)
+    ]
     return operator, sparse.csr_array(sum(shifts))
 
 
