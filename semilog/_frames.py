@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from semilog._arrays import real_array
+
 #: What each argument's dimensions run over.
 _DIMENSIONS: dict[str, tuple[str | None, ...]] = {
     "X": ("rows", "columns"),
@@ -165,7 +167,7 @@ def split(name: str, value: Any) -> Labelled:
     else:
         values, labels = _polars_values(name, frame, is_series), [None, frame.columns]
     if is_series and name != "X":  # as X, a series is a single column
-        return Labelled((values.toarray() if sp.issparse(values) else values)[:, 0], labels[:1])
+        return Labelled(real_array(name, values)[:, 0], labels[:1])
     return Labelled(values, labels)
 
 
