@@ -148,8 +148,9 @@ cdef inline void outer_tile(
     cdef Py_ssize_t k, n = out.n
     cdef double* target
     cdef int a, v
-    for a in range(width * vectors):
-        total[a] = splat(0)
+    for a in range(width):
+        for v in range(vectors):
+            total[a * vectors + v] = splat(0)
     for k in range(count):
         for a in range(width):
             for v in range(vectors):

@@ -12,6 +12,10 @@
 #define LIBMVEC(f) _ZGVbN2v_##f
 #endif
 
+/* Tiles stay in registers only if their constant sizes reach the loops. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
 typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef long long mask __attribute__((vector_size(8 * LANES)));
 typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
