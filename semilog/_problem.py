@@ -155,6 +155,10 @@ class Problem:
             if n_threads is None
             else min(whole_number("n_threads", n_threads, least=1), 1024)
         )
+        if (type(X) is not np.ndarray or type(y) is not np.ndarray) and _needs_dask(X, y):
+            from semilog._dask import distribute
+
+            return distribute(self, X, y, row_loss, threads)
 
         matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
@@ -172,7 +176,7 @@ class Problem:
                 matrix,
                 threads,
                 signed=self._loss.signed_matrix,
-                ignored=self._ignored_rows(),
+                ignored=ignored_rows(y, self._options, invalid == "omit"),
                 columns=self._names,
             )
         self._model = Model(matrix, y, row_loss, n_problems, threads, self._options)
@@ -192,26 +196,22 @@ class Problem:
     def _shape(self, matrix: Any) -> Shape:
         return Shape(matrix.n_rows, matrix.n_cols, self._y.shape[1] if self._batched else None)
 
-    def _ignored_rows(self) -> NDArray[np.bool_] | None:
-        """The rows that count in no problem, whatever X holds there."""
-        counted = by_problem(self._options.get("weights", np.ones(()))) > 0
-        if self._arguments[3] == "omit":
-            counted = counted & np.isfinite(by_problem(self._y))
-        return np.broadcast_to(~counted.any(axis=1), len(self._y))
-
     def _screen(self, strict: bool) -> None:
         objective = Objective(self._model, self._model.threads)
         problem = evaluation.first_invalid(objective) if self._batched else 0
         if problem is not None:
             n_invalid, out_of_range = evaluation.load(objective, problem)
             if n_invalid and strict:
-                kept = evaluation.row_weights(objective)
-                raise invalid_rows_error(
-                    self._y, problem, kept, self._loss, self._options, self._labels, self._targets
-                )
+                raise self._invalid(objective, problem)
             if out_of_range:
                 raise ValueError(OBSTACLES[OUT_OF_RANGE])
         self._workspaces.append(objective)
+
+    def _invalid(self, objective: Objective, problem: int) -> ValueError:
+        kept = evaluation.row_weights(objective)
+        return invalid_rows_error(
+            self._y, problem, kept, self._loss, self._options, self._labels, self._targets
+        )
 
     def _workspace(self) -> Objective:
         """Scratch memory for one thread, to be put back on `_workspaces` after use."""
@@ -394,6 +394,20 @@ class Problem:
         They add up to :meth:`loss`, less any prior and penalties.
         """
         return self._join(self._at(theta, "theta", lambda point: point.rows()[0]))
+
+
+def ignored_rows(y: NDArray[Any], options: dict[str, Any], omit: bool) -> NDArray[np.bool_]:
+    """The rows that count in no problem, whatever X holds there."""
+    counted = by_problem(options.get("weights", np.ones(()))) > 0
+    if omit:
+        counted = counted & np.isfinite(by_problem(y))
+    return np.broadcast_to(~counted.any(axis=1), len(y))
+
+
+def _needs_dask(X: Any, y: Any) -> bool:
+    """A single Dask column of y is smaller than an X in memory, and is simply computed."""
+    X_is_dask, y_is_dask = (type(each).__module__.startswith("dask.array") for each in (X, y))
+    return X_is_dask or (y_is_dask and y.ndim == 2)
 
 
 def _shape_error(n_rows: int, shape: tuple[int, ...]) -> ValueError:

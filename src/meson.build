@@ -25,6 +25,7 @@ modules = [
   'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'interior',
   'neighbours', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
+  'remote', 'block',
 ]
 foreach name : modules
   py.extension_module(

@@ -1,11 +1,8 @@
 from semilog._core.matrix cimport Matrix
-from semilog._core.term cimport Term
+
+
+cdef object owned(const double* values, Py_ssize_t n)
 
 
 cdef class OperatorMatrix(Matrix):
     cdef object products, error
-
-
-cdef class RemoteTerm(Term):
-    cdef object remote
-    cdef Py_ssize_t p

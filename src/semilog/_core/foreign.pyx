@@ -1,13 +1,10 @@
-"""Matrices and terms whose arithmetic is done by Python objects: operators and Dask arrays."""
+"""A matrix whose arithmetic is done by a Python object: an operator."""
 
 cimport cython
 cimport numpy as cnp
 
-from semilog._core.abi cimport PLAIN, SQUARES, Band, Change, Entries
+from semilog._core.abi cimport PLAIN, SQUARES, Band, Entries
 from semilog._core.matrix cimport Matrix
-from semilog._core.model cimport Model
-from semilog._core.term cimport Survey
-from semilog._core.threads cimport Watch
 
 cnp.import_array()
 
@@ -89,70 +86,3 @@ cdef class OperatorMatrix(Matrix):
                 error, self.error = self.error, None
                 raise error
         return 0
-
-
-@cython.final
-cdef class RemoteTerm(Term):
-    """Passes each method of `Term` on to the object that `model.remote.session()` returns."""
-
-    def __init__(self, Model model not None):
-        shared = model.remote
-        self.remote, self.p = shared.session(), model.n_cols
-        self.n_rows, self.reach, self.has_negatives = shared.n_rows, self.p - 1, shared.has_negatives
-        self.pass_cost, self.gram_cost = shared.pass_cost, shared.gram_cost
-
-    cdef int load(self, Py_ssize_t problem, const double* upper) except -1 nogil:
-        with gil:
-            self.n_omitted, self.empty, self.out_of_range, self.stages, self.tame = (
-                self.remote.load(problem, owned(upper, self.p))
-            )
-        return 0
-
-    cdef int relax(self, int stage) except -1 nogil:
-        with gil:
-            self.remote.relax(stage)
-        return 0
-
-    cdef int survey(self, Survey* survey) except -1 nogil:
-        with gil:
-            scale, share, unit, intercept, floor = self.remote.survey()
-            add(survey.scale, self.p, scale)
-            add(survey.share, self.p, share)
-            survey.unit += unit
-            survey.intercept += intercept
-            survey.floor += floor
-        return 0
-
-    cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil:
-        with gil:
-            value, slope, rise, fall = self.remote.evaluate(owned(theta, self.p))
-            if gradient:
-                add(gradient, self.p, slope)
-            change.value += value
-            change.rise, change.fall = max(change.rise, rise), max(change.fall, fall)
-        return 0
-
-    cdef int accept(self) except -1 nogil:
-        with gil:
-            self.remote.accept()
-        return 0
-
-    cdef double steepest_fall(self) except -1 nogil:
-        with gil:
-            return self.remote.steepest_fall()
-
-    cdef int mark_falling(self, double* out) except -1 nogil:
-        with gil:
-            return add(out, self.p, self.remote.falling_columns())
-
-    cdef int add_diagonal(self, double* out) except -1 nogil:
-        with gil:
-            return add(out, self.p, self.remote.diagonal())
-
-    cdef int add_product(self, const double* v, double* out) except -1 nogil:
-        with gil:
-            return add(out, self.p, self.remote.product(owned(v, self.p)))
-
-    cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil:
-        with gil:
-            return add(out.data, self.p * self.p, self.remote.hessian().ravel())

@@ -5,12 +5,12 @@ from libc.math cimport INFINITY, exp, fabs, log, sqrt
 
 from semilog._core.abi cimport Band, Change
 from semilog._core.dispatch cimport kernels
-from semilog._core.foreign cimport RemoteTerm
 from semilog._core.linalg cimport band_size
 from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.model cimport Field, Model, read
 from semilog._core.region cimport excess_total
+from semilog._core.remote cimport RemoteTerm
 from semilog._core.term cimport Survey, Term
 from semilog._core.terms cimport DataTerm, PenaltyTerm, PriorTerm
 

@@ -93,7 +93,7 @@ cdef class Strategy:
 
         model = self.objective.model
         self.ordered = True
-        if self.ordered_layout is None:
+        if self.ordered_layout is None and model.remote is None:
             matrices = [model.matrix, model.identity, model.penalty]
             self.ordered_layout = banded_layout(matrices, self.objective.reach, FACTOR_CAP)
         if self.ordered_layout is not None:

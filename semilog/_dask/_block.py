@@ -1,0 +1,219 @@
+"""One block of rows, on the worker that holds it."""
+
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from semilog._arrays import Floats, real_array
+from semilog._core import evaluation
+from semilog._core.block import BlockTerm
+from semilog._core.matrix import CsrMatrix, Matrix
+from semilog._core.model import Model, RowLoss
+from semilog._dask._graphs import Answer, pool, reworded
+from semilog._diagnosis import column_of
+from semilog._matrices import LARGEST, as_matrix, check_entries, is_clean, to_scipy
+from semilog._options import Shape, row_options
+from semilog._problem import ignored_rows
+from semilog.losses import SmoothLoss
+
+#: In place of theta: the quadratic model about a perfect fit.
+LINEARISED = b""
+
+
+class State(NamedTuple):
+    """All that an answer depends on besides the block. Vectors are bytes, which compare simply."""
+
+    problem: int = 0
+    held: bytes = b""  # the columns whose upper bound is 0
+    stage: int = 0  # of relaxation
+    accepted: bytes | None = None  # the theta from which changes are measured
+    latest: bytes | None = None  # the theta of the second derivatives
+
+
+class Refusal(NamedTuple):
+    """What stands in for a block that holds bad input, so that the driver can report the first."""
+
+    error: Exception
+    in_matrix: bool
+
+    def answer(self, *_: Any) -> Answer:
+        return {"refusals": [self]}
+
+
+def make_block(
+    chunks: Sequence[Any], y: Any, given: dict[str, Any], loss: SmoothLoss, omit: bool,
+    shape: Shape, first_row: int,
+) -> "Block | Refusal":  # fmt: skip
+    """Check a block as a problem in memory is checked. `chunks` lie side by side in X."""
+    in_matrix = False
+    try:
+        matrix, y = _side_by_side(chunks), real_array("y", y, keep_float32=True)
+        declared = (shape.n_rows, shape.n_problems)[: 1 + (shape.n_problems is not None)]
+        found = (matrix.n_rows, matrix.n_cols), y.shape
+        if found != ((shape.n_rows, shape.n_cols), declared):
+            raise ValueError(
+                f"The chunks of X and y that begin in row 0 have shapes {found}, which is not what "
+                "the arrays declare. Mend their chunks attribute."
+            )
+        options = row_options(given, loss, shape)
+        in_matrix, signed = True, loss.signed_matrix
+        # Whether all of X is too small is for the driver to say.
+        tiny = matrix.finite and matrix.largest < LARGEST and (signed or not matrix.has_negatives)
+        if not (tiny or is_clean(matrix, signed)):
+            ignored = ignored_rows(y, options, omit)
+            matrix = check_entries("X", matrix, 1, signed=signed, ignored=ignored)
+    except (TypeError, ValueError) as error:
+        row = r"(?<=in row )\d+|(?<=\[)\d+(?=(?:, \d+)?\] is \S+$)"
+        return Refusal(reworded(error, row, lambda i: first_row + i), in_matrix)
+    return Block(matrix, y, options, loss, first_row)
+
+
+def _side_by_side(chunks: Sequence[Any]) -> Matrix:
+    if len(chunks) == 1:
+        return as_matrix("X", chunks[0], 1)
+    if any(map(sp.issparse, chunks)):
+        return as_matrix("X", sp.hstack([sp.csr_array(chunk) for chunk in chunks], "csr"), 1)
+    return as_matrix("X", np.hstack([real_array("X", chunk) for chunk in chunks]), 1)
+
+
+def _restore(X: Any, *others: Any) -> "Block":
+    return Block(as_matrix("X", X, 1), *others)
+
+
+class Block:
+    """Its answers depend only on the question and the `State` that comes with it.
+
+    It remembers which points its buffers hold, and works out again whatever they lack. So a block
+    that was rebuilt after its worker died, or was spilled to disk, answers with the same bits.
+    Each task uses one thread, since Dask runs one task on each core.
+    """
+
+    def __init__(
+        self, matrix: Matrix, y: Any, options: dict[str, Any], loss: SmoothLoss, first_row: int
+    ) -> None:
+        self.matrix, self.y, self.options = matrix, y, options
+        self.loss, self.first_row = loss, first_row
+        n_problems = y.shape[1] if y.ndim == 2 else 1
+        self.term = BlockTerm(Model(matrix, y, RowLoss(loss), n_problems, 1, options))
+        self.lock = Lock()
+        self.loaded: tuple[int, bytes] | None = None
+        self.accepted = self.latest = self.curved = None  # type: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        X = to_scipy(self.matrix) if isinstance(self.matrix, CsrMatrix) else self.matrix.array
+        return _restore, (X, self.y, self.options, self.loss, self.first_row)
+
+    def __sizeof__(self) -> int:
+        """Dask reads this to keep tasks with their blocks."""
+        X = self.matrix
+        parts = [X.data, X.indices, X.indptr] if isinstance(X, CsrMatrix) else [X.array]
+        return sum(a.nbytes for a in (*parts, self.y, *self.options.values())) + 24 * X.n_rows
+
+    def answer(self, state: State, questions: dict[str, tuple[Any, ...]]) -> Answer:
+        """Call some of the methods below, each with its arguments, and join what they return."""
+        with self.lock:
+            return pool([getattr(self, name)(state, *given) for name, given in questions.items()])
+
+    def describe(self, state: State) -> Answer:
+        return self.term.describe()
+
+    def load(self, state: State) -> Answer:
+        if self.loaded != (state.problem, state.held):
+            self.loaded = self.accepted = self.latest = self.curved = None
+            upper = np.ones(self.matrix.n_cols)
+            upper[np.frombuffer(state.held, np.int64)] = 0
+            self.findings = self.term.load(state.problem, upper)
+            self.loaded = state.problem, state.held
+        self.term.relax(state.stage)
+        return self.findings
+
+    def measure(self, state: State) -> Answer:
+        """The sums from which the root mean square of y follows."""
+        self.load(state)
+        weights = evaluation.row_weights(self.term.objective)
+        y = np.where(weights > 0, column_of(self.y, state.problem, len(weights), 0), 0)
+        with np.errstate(over="ignore"):
+            return {"weight": weights.sum(), "squares": np.sum(weights * y**2)}
+
+    def survey(self, state: State, size: float) -> Answer:
+        self.load(state)
+        self.accepted = None
+        return self.term.survey(size)
+
+    def evaluate(self, state: State, with_gradient: bool) -> Answer:
+        self._accept(state)
+        sums = self._visit(state.latest, state.stage, with_gradient)
+        return sums | {"rise": 0.0, "fall": 0.0} if state.accepted is None else sums
+
+    def falls(self, state: State) -> Answer:
+        self._accept(state)
+        if self.latest != state.latest:
+            self._visit(state.latest, state.stage)
+        return self.term.falls()
+
+    def diagonal(self, state: State) -> Answer:
+        self._curve(state)
+        return self.term.diagonal()
+
+    def product(self, state: State, v: Floats) -> Answer:
+        self._curve(state)
+        return {"product": evaluation.product(self.term.objective, v)}
+
+    def hessian(self, state: State, reach: int) -> Answer:
+        self._curve(state)
+        return self.term.hessian(reach)
+
+    def separable(self, state: State) -> Answer:
+        self._accept(state)
+        self._curve(state)
+        return self.term.separable()
+
+    def predict(self, state: State, theta: Floats) -> Answer:
+        self.load(state)
+        self.latest = None
+        return {"rows": evaluation.predict(self.term.objective, theta)}
+
+    def row_losses(self, state: State, theta: Floats) -> Answer:
+        self.load(state)
+        self.latest = None
+        return {"rows": evaluation.row_derivatives(self.term.objective, theta)[0].copy()}
+
+    def faulty_rows(self, state: State, theta: Floats | None, most: int) -> Answer:
+        """The first rows that are invalid or, given theta, are outside their prediction bounds."""
+        self.load(state)
+        fields = {
+            name: column_of(values, state.problem, len(self.y), 0)
+            for name, values in (self.options | {"y": self.y}).items()
+        }
+        kept = fields["kept"] = evaluation.row_weights(self.term.objective)
+        if theta is None:
+            faulty = (fields.get("weights", 1) > 0) & (kept == 0)
+        else:
+            mu = fields["prediction"] = self.predict(state, theta)["rows"]
+            faulty = (kept > 0) & ~((fields["low"] < mu) & (mu < fields["high"]))
+        rows = np.flatnonzero(faulty)[:most]
+        sample = {name: [values[rows]] for name, values in fields.items()}
+        return sample | {"row": [self.first_row + rows]}
+
+    def _visit(self, point: Any, stage: int, with_gradient: bool = False) -> Answer:
+        theta = None if point == LINEARISED else np.frombuffer(point).copy()
+        self.latest, self.curved = point, (point, stage)
+        return self.term.evaluate(theta, with_gradient)
+
+    def _accept(self, state: State) -> None:
+        """Have the predictions at the accepted point in their buffer."""
+        self.load(state)
+        if state.accepted is not None and self.accepted != state.accepted:
+            if self.latest != state.accepted:
+                self._visit(state.accepted, state.stage)
+            self.term.accept()
+            self.accepted, self.latest = state.accepted, None
+
+    def _curve(self, state: State) -> None:
+        """Have the curvatures at the latest point in theirs."""
+        self.load(state)
+        if self.curved != (state.latest, state.stage):
+            self._visit(state.latest, state.stage)

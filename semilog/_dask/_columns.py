@@ -1,0 +1,172 @@
+"""A batch whose X is in memory and whose y is a Dask array, taken as blocks of whole columns."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from numpy.typing import ArrayLike, NDArray
+
+from semilog._arrays import Floats
+from semilog._controls import Controls
+from semilog._core import driver
+from semilog._core.model import Model, RowLoss
+from semilog._dask._graphs import (
+    Scheduler,
+    cut,
+    cut_each,
+    reworded,
+    row_fields,
+    spans,
+    with_known_chunks,
+)
+from semilog._matrices import as_matrix
+from semilog._options import Shape, column_options
+from semilog._problem import Problem, Space, _shape_error
+from semilog._result import Result, batch_result
+
+
+class ColumnBlockProblem(Problem):
+    """Each block is an ordinary batch. It is read afresh for each call, so y need not fit in memory."""
+
+    def _distribute(self, X: Any, y: da.Array, loss: RowLoss, threads: int) -> None:
+        _, _, _, invalid, n_threads, given = self._arguments
+        matrix, y = as_matrix("X", X, threads, self._loss.signed_matrix), with_known_chunks(y)
+        if len(y) != matrix.n_rows:
+            raise _shape_error(matrix.n_rows, y.shape)
+        self._y, self._batched = y, True
+        shape = Shape(matrix.n_rows, matrix.n_cols, y.shape[1])
+        fields = row_fields(given, shape)
+        self._options = column_options(given, shape, threads)
+        self._model = Model(SimpleNamespace(n_cols=shape.n_cols), None, loss, y.shape[1], 1, {})
+        # An operator's Python code is only ever called from one thread.
+        self._scheduler = Scheduler(1 if hasattr(X, "matvec") else n_threads)
+
+        if y.numblocks[0] > 1 and y.size:  # whole columns would make its chunks that much larger
+            y = y.rechunk((-1, max(1, max(y.chunks[1]) // y.numblocks[0])))
+        self._sizes = sizes = tuple(filter(None, y.chunks[1])) or (0,)
+        fields |= {name: self._options[name] for name in self._options.keys() & given.keys()}
+        shared = delayed((X, given.get("l2_operator")), traverse=False)
+        self._blocks = [
+            delayed(_Recipe)(shared, part, self._loss, invalid, options, start)
+            for part, options, (start, _) in zip(
+                cut(y, 1, sizes), cut_each(fields, 1, sizes), spans(sizes), strict=True
+            )
+        ]
+        for error in self._scheduler.compute([delayed(_Recipe.fault)(b) for b in self._blocks]):
+            if error is not None:
+                raise error
+
+    def _tasks(self, function: Callable[..., Any], *arrays: Any) -> list[Delayed]:
+        """Call `function` on each block, and on its columns of each of the arrays."""
+        pieces = (cut(array, 1, self._sizes) for array in arrays)
+        return [delayed(function)(*each) for each in zip(self._blocks, *pieces, strict=True)]
+
+    def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
+        max_time, observer = controls[4:6]
+        deadline = None if max_time is None else time.time() + max_time
+        solve = partial(_Recipe.solve, controls=controls, deadline=deadline)
+        if observer is not None:  # a callback runs in the caller's thread, so the solver must too
+            finished = (
+                (k, solve(*self._scheduler.compute([self._blocks[k]]), piece))
+                for k, piece in enumerate(cut(start, 1, self._sizes))
+            )
+        else:
+            finished = self._as_finished(self._tasks(solve, start), bar is not None)
+        parts: list[Any] = [None] * len(self._sizes)
+        for k, parts[k] in finished:
+            if bar is not None:
+                bar.update(self._sizes[k])
+        thetas, outcomes = zip(*parts, strict=True)
+        return batch_result(np.hstack(thetas), np.concatenate(outcomes), self._names)
+
+    def _as_finished(self, tasks: list[Delayed], watched: bool) -> Iterator[tuple[int, Any]]:
+        client = self._scheduler.client
+        if watched and client is not None:
+            from distributed import as_completed
+
+            places = {future: k for k, future in enumerate(client.compute(tasks))}
+            yield from ((places[future], future.result()) for future in as_completed(places))
+            return
+        step = 4 * CPU_COUNT if watched else len(tasks)
+        for first in range(0, len(tasks), step):
+            yield from enumerate(self._scheduler.compute(tasks[first : first + step]), first)
+
+    def _gather(self, name: str, space: Space, **vectors: Any) -> tuple[Any, ...]:
+        arrays = (self._vector(*each) for each in vectors.items())
+        return self._scheduler.compute(
+            self._tasks(partial(_Recipe.call, name=name, space=space), *arrays)
+        )
+
+    def loss(self, theta: ArrayLike, space: Space = "theta") -> Any:
+        return np.concatenate(self._gather("loss", space, theta=theta))
+
+    def loss_and_gradient(self, theta: ArrayLike, space: Space = "theta") -> tuple[Any, Floats]:
+        values, gradients = zip(*self._gather("loss_and_gradient", space, theta=theta), strict=True)
+        return np.concatenate(values), np.hstack(gradients)
+
+    def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
+        return np.concatenate(self._gather("hessian", space, theta=theta), axis=-1)
+
+    def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
+        return np.hstack(self._gather("hessp", space, theta=theta, v=v))
+
+    def predict(self, theta: ArrayLike) -> Any:
+        return self._by_row("predict", theta)
+
+    def row_losses(self, theta: ArrayLike) -> Any:
+        return self._by_row("row_losses", theta)
+
+    def _by_row(self, name: str, theta: ArrayLike) -> da.Array:
+        tasks = self._tasks(partial(_Recipe.call, name=name), self._vector("theta", theta).copy())
+        return da.hstack([
+            da.from_delayed(task, (len(self._y), size), float)
+            for task, size in zip(tasks, self._sizes, strict=True)
+        ])  # fmt: skip
+
+
+class _Recipe:
+    """The arguments of one block's Problem, on a worker."""
+
+    def __init__(
+        self, shared: Any, y: Any, loss: Any, invalid: str, options: dict[str, Any], first: int
+    ) -> None:
+        X, l2_operator = shared
+        options = {
+            name: value[0] if name in ("total", "l2") and value.ndim else value
+            for name, value in options.items()
+        }
+        self.first = first
+        self.make = partial(
+            Problem, X, y, loss=loss, invalid=invalid, l2_operator=l2_operator, n_threads=1,
+            **options,
+        )  # fmt: skip
+
+    def fault(self) -> Exception | None:
+        try:
+            self.make()
+        except (TypeError, ValueError) as error:
+            column = r"(?<=of column )\d+|(?<=\d, )\d+(?=\] is )"
+            return reworded(error, column, lambda k: self.first + k)
+        return None
+
+    def call(self, *arrays: Any, name: str, **keywords: Any) -> Any:
+        return getattr(self.make(), name)(*arrays, **keywords)
+
+    def solve(self, start: Any, controls: Controls, deadline: float | None) -> tuple[Any, Any]:
+        descent, newton, tol, max_iter, _, observer, route = controls
+
+        def observe(*progress: Any) -> bool:
+            assert observer is not None
+            return observer(*progress[:-1], self.first + progress[-1])
+
+        model = self.make()._model
+        left = None if deadline is None else max(0.0, deadline - time.time())
+        own = descent, newton, tol, max_iter, left, observer and observe, route
+        return driver.solve_batch(model, own, start, None)

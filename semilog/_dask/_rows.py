@@ -1,0 +1,139 @@
+"""A problem whose X is a Dask array, taken as blocks of whole rows."""
+
+import re
+from operator import methodcaller
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask import delayed
+from numpy.typing import ArrayLike
+
+from semilog._arrays import Floats
+from semilog._core import evaluation
+from semilog._core.model import Model, RowLoss
+from semilog._core.objective import Objective
+from semilog._dask._block import Block, Refusal, State, make_block
+from semilog._dask._graphs import (
+    Resident,
+    Scheduler,
+    as_array,
+    cut,
+    cut_each,
+    reworded,
+    row_fields,
+    spans,
+    with_known_chunks,
+)
+from semilog._dask._session import RemoteRows, held_columns
+from semilog._derivatives import Point
+from semilog._diagnosis import conflict_error, invalid_rows_error
+from semilog._matrices import as_matrix, check_entries, _check_shape
+from semilog._options import Shape, column_options
+from semilog._problem import Problem, _shape_error
+
+_SAMPLE = 100_000  # faulty rows that the driver looks at to word an error
+_ENTRY_COUNT = r"(?<=^X has )\d+"
+
+
+class RowBlockProblem(Problem):
+    """The solver runs on the driver, and the data term on the blocks."""
+
+    def _distribute(self, X: da.Array, y: Any, loss: RowLoss, threads: int) -> None:
+        _, _, _, invalid, n_threads, given = self._arguments
+        X, y = with_known_chunks(X), as_array("y", y)
+        _check_shape("X", X.shape)
+        n_rows, n_cols = X.shape
+        if not 0 < y.ndim < 3 or len(y) != n_rows:
+            raise _shape_error(n_rows, y.shape)
+        self._y, self._batched = y, y.ndim == 2
+        shape = Shape(n_rows, n_cols, y.shape[1] if self._batched else None)
+        fields = row_fields(given, shape)
+        self._options = column_options(given, shape, threads)
+
+        grid = X.to_delayed(optimize_graph=False)[np.ix_(*map(np.flatnonzero, X.chunks))]
+        self._sizes = sizes = tuple(filter(None, X.chunks[0]))
+        tasks = [
+            delayed(make_block)(
+                list(chunks), part, options, self._loss, invalid == "omit",
+                Shape(stop - start, n_cols, shape.n_problems), start,
+            )
+            for chunks, part, options, (start, stop) in zip(
+                grid, cut(y, 0, sizes), cut_each(fields, 0, sizes), spans(sizes), strict=True
+            )
+        ]  # fmt: skip
+        blocks = Resident(tasks, Scheduler(n_threads))
+        facts = blocks.ask(methodcaller("answer", State(), {"describe": ()}))
+        if "refusals" in facts:
+            raise _first_error(facts["refusals"])
+        # The largest entry stands for X in the one check that no block can make alone.
+        check_entries("X", as_matrix("X", [[facts["largest"]]], 1), 1, signed=True)
+
+        # The losses that take a signed X are those of a difference, which has the units of y.
+        self._rows = RemoteRows(blocks, n_rows, n_cols, self._loss.signed_matrix, facts)
+        n_problems = y.shape[1] if self._batched else 1
+        self._model = Model(self._rows, None, loss, n_problems, threads, self._options)
+        self._workspaces = []
+        if not self._batched or (invalid == "raise" and n_problems):
+            self._screen(invalid == "raise")
+
+    def predict(self, theta: ArrayLike) -> Any:
+        return self._by_row("predict", theta)
+
+    def row_losses(self, theta: ArrayLike) -> Any:
+        return self._by_row("row_losses", theta)
+
+    def _by_row(self, name: str, theta: ArrayLike) -> da.Array:
+        def column(point: Point) -> da.Array:
+            state = _state(point.objective, point.problem)
+            return da.concatenate([
+                da.from_delayed(delayed(_rows_of)(block, state, name, point.theta), (size,), float)
+                for block, size in zip(self._rows.blocks.items, self._sizes, strict=True)
+            ])  # fmt: skip
+
+        return self._join(self._at(theta, "theta", column))
+
+    def _faulty_rows(self, state: State, theta: Floats | None) -> dict[str, Any]:
+        most = max(_SAMPLE // len(self._sizes), 6)
+        sample = self._rows.ask(state, faulty_rows=(theta, most))
+        return {name: np.concatenate(parts) for name, parts in sample.items()}
+
+    def _invalid(self, objective: Objective, problem: int) -> ValueError:
+        count, _ = evaluation.load(objective, problem)
+        sample = self._faulty_rows(_state(objective, problem), None)
+        y = sample["y"]
+        if self._batched:
+            y = np.broadcast_to(y[:, None], (len(y), problem + 1))
+        error = invalid_rows_error(
+            y, problem, sample["kept"], self._loss, sample, sample["row"].tolist()
+        )
+        return ValueError(re.sub(r"^\d+ of the \d+", f"{count} of the {len(self._y)}", _text(error)))
+
+    def _conflict(self, theta: Floats) -> ValueError:
+        objective = self._workspace()
+        evaluation.load(objective, 0)
+        sample = self._faulty_rows(_state(objective, 0), theta)
+        error = conflict_error(
+            sample["prediction"], sample["y"], sample["kept"], sample, sample["row"].tolist()
+        )
+        return ValueError(_text(error))
+
+
+def _state(objective: Objective, problem: int) -> State:
+    return State(problem, held_columns(evaluation.bounds(objective)[1]))
+
+
+def _rows_of(block: Block, state: State, name: str, theta: Floats) -> Floats:
+    return block.answer(state, {name: (theta,)})["rows"]
+
+
+def _text(error: ValueError) -> str:
+    """A sample's rows are labelled with their numbers in X. Show only those."""
+    return re.sub(r"\d+ \((\d+)\)", r"\1", str(error))
+
+
+def _first_error(refusals: list[Refusal]) -> Exception:
+    """As in memory, options come before the entries of X, which are counted over all blocks."""
+    first = min(refusals, key=lambda refusal: refusal.in_matrix).error
+    counts = (n for refusal in refusals for n in re.findall(_ENTRY_COUNT, str(refusal.error)))
+    return reworded(first, _ENTRY_COUNT, lambda _: sum(map(int, counts)))

@@ -1,0 +1,122 @@
+"""Python's way to the data term of one block of rows. `remote` is the other end of each call."""
+
+cimport cython
+cimport numpy as cnp
+
+import numpy as np
+
+from semilog._core.abi cimport Band, Change
+from semilog._core.linalg cimport band_shape, band_size
+from semilog._core.memory cimport copy
+from semilog._core.model cimport Model
+from semilog._core.objective cimport Objective
+from semilog._core.term cimport RowTerm, Survey
+
+cnp.import_array()
+
+
+cdef inline double* data_of(cnp.ndarray array):
+    return NULL if array is None else <double*>cnp.PyArray_DATA(array)
+
+
+@cython.final
+cdef class BlockTerm:
+    """Each method is that of `Term`, and returns by name what the blocks are to pool.
+
+    Vectors are contiguous float64, with an entry for each column.
+    """
+
+    cdef readonly Objective objective
+    cdef RowTerm term
+    cdef Py_ssize_t p
+
+    def __init__(self, Model model not None):
+        self.objective, self.p = Objective(model, model.threads), model.n_cols
+        self.term = <RowTerm?>self.objective.data
+
+    def describe(self):
+        cdef RowTerm term = self.term
+        return {
+            "reach": term.reach, "largest": term.matrix.largest,
+            "has_negatives": term.has_negatives, "has_singletons": term.has_singletons,
+            "pass_cost": term.pass_cost, "gram_cost": term.gram_cost,
+        }
+
+    def load(self, Py_ssize_t problem, cnp.ndarray upper not None):
+        cdef const double* bounds = data_of(upper)
+        with nogil:
+            self.term.load(problem, bounds)
+        self.objective.problem = problem
+        return {
+            "n_omitted": self.term.n_omitted, "has_rows": not self.term.empty,
+            "out_of_range": self.term.out_of_range, "stages": self.term.stages,
+            "tame": self.term.tame,
+        }
+
+    def relax(self, int stage):
+        self.term.relax(stage)
+
+    def survey(self, double size):
+        """`size` is the root mean square of y over all blocks, for a loss that has units."""
+        scale, share = np.zeros((2, self.p))
+        cdef Survey survey = Survey(data_of(scale), data_of(share), 0, 0, 0)
+        self.term.rows.size = size
+        with nogil:
+            self.term.survey(&survey)
+        return {
+            "scale": scale, "share": share, "unit": survey.unit, "intercept": survey.intercept,
+            "floor": survey.floor,
+        }
+
+    def evaluate(self, cnp.ndarray theta, bint with_gradient):
+        gradient = np.zeros(self.p) if with_gradient else None
+        cdef const double* point = data_of(theta)
+        cdef double* out = data_of(gradient)
+        cdef Change change = Change(0, 0, 0)
+        with nogil:
+            self.term.evaluate(point, out, &change)
+        sums = {"value": change.value, "rise": change.rise, "fall": change.fall}
+        return sums | {"gradient": gradient} if with_gradient else sums
+
+    def accept(self):
+        self.term.accept()
+
+    def falls(self):
+        falling = np.zeros(self.p)
+        cdef double* out = data_of(falling)
+        cdef double steepest
+        with nogil:
+            self.term.mark_falling(out)
+            steepest = self.term.steepest_fall()
+        return {"falling": falling, "steepest": steepest}
+
+    def diagonal(self):
+        diagonal = np.zeros(self.p)
+        cdef double* out = data_of(diagonal)
+        with nogil:
+            self.term.add_diagonal(out)
+        return {"diagonal": diagonal}
+
+    def hessian(self, Py_ssize_t reach):
+        """Each column from the diagonal down to `reach` below it, end to end."""
+        cdef Band H = band_shape(self.p, reach)
+        band = np.zeros(band_size(&H))
+        packed = np.empty(self.p * (reach + 1) - reach * (reach + 1) // 2)
+        cdef double* out = data_of(packed)
+        cdef Py_ssize_t j, length
+        H.data = data_of(band)
+        with nogil:
+            self.term.add_hessian(&H, None, &self.objective.watch)
+            for j in range(self.p):
+                length = min(reach + 1, self.p - j)
+                copy(out, H.data + j * (H.stride + 1), length)
+                out += length
+        return {"hessian": packed}
+
+    def separable(self):
+        curvature, stiffness = np.zeros((2, self.p))
+        cdef double* sums = data_of(curvature)
+        cdef double* greatest = data_of(stiffness)
+        with nogil:
+            self.term.add_separable(sums, greatest)
+        return {"curvature": curvature, "stiffness": stiffness}
