@@ -14,7 +14,7 @@ from semilog._core.matrix import CsrMatrix, Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._dask._graphs import Answer, pool, reworded
 from semilog._diagnosis import column_of
-from semilog._matrices import LARGEST, as_matrix, check_entries, is_clean, to_scipy
+from semilog._matrices import LARGEST, as_matrix, check_entries, to_scipy
 from semilog._options import Shape, row_options
 from semilog._problem import ignored_rows
 from semilog.losses import SmoothLoss
@@ -60,9 +60,8 @@ def make_block(
             )
         options = row_options(given, loss, shape)
         in_matrix, signed = True, loss.signed_matrix
-        # Whether all of X is too small is for the driver to say.
-        tiny = matrix.finite and matrix.largest < LARGEST and (signed or not matrix.has_negatives)
-        if not (tiny or is_clean(matrix, signed)):
+        # Entries that are all tiny are no fault in one block; the driver judges X as a whole.
+        if not matrix.finite or matrix.largest > LARGEST or (matrix.has_negatives and not signed):
             ignored = ignored_rows(y, options, omit)
             matrix = check_entries("X", matrix, 1, signed=signed, ignored=ignored)
     except (TypeError, ValueError) as error:
@@ -79,8 +78,10 @@ def _side_by_side(chunks: Sequence[Any]) -> Matrix:
     return as_matrix("X", np.hstack([real_array("X", chunk) for chunk in chunks]), 1)
 
 
-def _restore(X: Any, *others: Any) -> "Block":
-    return Block(as_matrix("X", X, 1), *others)
+def _restore(X: Any, y: Any, options: dict[str, Any], *others: Any) -> "Block":
+    # Arrays that have been through a socket or a file need not be aligned.
+    aligned = {name: np.require(values, requirements="A") for name, values in options.items()}
+    return Block(as_matrix("X", X, 1), np.require(y, requirements="A"), aligned, *others)
 
 
 class Block:
@@ -100,7 +101,9 @@ class Block:
         self.term = BlockTerm(Model(matrix, y, RowLoss(loss), n_problems, 1, options))
         self.lock = Lock()
         self.loaded: tuple[int, bytes] | None = None
-        self.accepted = self.latest = self.curved = None  # type: Any
+        self.accepted: bytes | None = None
+        self.latest: bytes | None = None
+        self.curved: tuple[bytes, int] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         X = to_scipy(self.matrix) if isinstance(self.matrix, CsrMatrix) else self.matrix.array
@@ -127,7 +130,10 @@ class Block:
             upper[np.frombuffer(state.held, np.int64)] = 0
             self.findings = self.term.load(state.problem, upper)
             self.loaded = state.problem, state.held
-        self.term.relax(state.stage)
+            self.stage = 0
+        if self.stage != state.stage:
+            self.term.relax(state.stage)
+            self.stage = state.stage
         return self.findings
 
     def measure(self, state: State) -> Answer:

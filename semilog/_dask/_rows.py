@@ -72,7 +72,9 @@ class RowBlockProblem(Problem):
         # The losses that take a signed X are those of a difference, which has the units of y.
         self._rows = RemoteRows(blocks, n_rows, n_cols, self._loss.signed_matrix, facts)
         n_problems = y.shape[1] if self._batched else 1
-        self._model = Model(self._rows, None, loss, n_problems, threads, self._options)
+        # Of the row options, the solver needs to know only whether there is a box.
+        box = {"low": np.zeros(())} if "prediction_bounds" in fields else {}
+        self._model = Model(self._rows, None, loss, n_problems, threads, self._options | box)
         self._workspaces = []
         if not self._batched or (invalid == "raise" and n_problems):
             self._screen(invalid == "raise")
