@@ -73,10 +73,11 @@ def test_against_memory(benchmark, client, n_rows):
     local = timeit.repeat(lambda: semilog.solve(*arrays, n_threads=2), number=1, repeat=7)
     result = benchmark.pedantic(semilog.solve, on_workers(dense(n_rows)), rounds=7, warmup_rounds=1)
     np.testing.assert_allclose(result.theta, expected.theta, rtol=1e-6)
-    ratio = benchmark.stats["median"] / np.median(local)
-    benchmark.extra_info.update(in_memory=np.median(local), ratio=ratio)
-    print(f"\nin memory {np.median(local):.3f} s, Dask {benchmark.stats['median']:.3f} s: {ratio:.2f}x")
-    assert ratio < 2 or n_rows < 10**6
+    in_memory, on_dask = np.median(local), benchmark.stats["median"]
+    benchmark.extra_info["in_memory"] = in_memory
+    print(f"\nin memory {in_memory:.3f} s, Dask {on_dask:.3f} s: {on_dask / in_memory:.2f}x")
+    if n_rows * P >= 1e8:
+        assert on_dask < 2 * in_memory
 
 
 def test_driver_memory(client):

@@ -101,7 +101,9 @@ def test_narrow_types_and_masks():
 @pytest.mark.parametrize("route", [None, "interior", "matrix_free"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_with_options(loss, route):
-    options = draw_options(np.random.default_rng(list(f"{loss}{route}".encode())), X, Y, THETA, loss)
+    options = draw_options(
+        np.random.default_rng(list(f"{loss}{route}".encode())), X, Y, THETA, loss
+    )
     lazy = {name: blocks(options[name], 23) for name in options.keys() & {"weights", "offset"}}
     problem = semilog.Problem(csr_blocks(X, (31, 6)), blocks(Y, 13), **options | lazy)
     assert_minimum(problem.solve(_route=route), X, Y, **options)
@@ -274,9 +276,9 @@ def test_one_round_trip_and_one_pass_for_each_iteration(monkeypatch, round_trips
     passes, visit = [], _block.Block._visit
     monkeypatch.setattr(_block.Block, "_visit", lambda *a: passes.append(a) or visit(*a))
     result = semilog.solve(blocks(X, 30), Y)
-    # Besides those: the scan, the survey, the linearised fit and the start.
-    assert len(round_trips) <= result.n_iter + 4
-    assert len(passes) == 2 * (len(round_trips) - 2)
+    # Besides those: the checks, the linearised fit and the start.
+    assert len(round_trips) <= result.n_iter + 3
+    assert len(passes) == 2 * (len(round_trips) - 1)
 
 
 def test_threads_share_a_problem():

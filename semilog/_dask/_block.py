@@ -1,5 +1,6 @@
 """One block of rows, on the worker that holds it."""
 
+import re
 from collections.abc import Sequence
 from threading import Lock
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from semilog.losses import SmoothLoss
 
 #: In place of theta: the quadratic model about a perfect fit.
 LINEARISED = b""
+_ENTRY_COUNT = r"(?<=^X has )\d+"
 
 
 class State(NamedTuple):
@@ -41,6 +43,13 @@ class Refusal(NamedTuple):
 
     def answer(self, *_: Any) -> Answer:
         return {"refusals": [self]}
+
+
+def first_error(refusals: list[Refusal]) -> Exception:
+    """As in memory, options come before the entries of X, which are counted over all blocks."""
+    first = min(refusals, key=lambda refusal: refusal.in_matrix).error
+    counts = (n for refusal in refusals for n in re.findall(_ENTRY_COUNT, str(refusal.error)))
+    return reworded(first, _ENTRY_COUNT, lambda _: sum(map(int, counts)))
 
 
 def make_block(

@@ -33,7 +33,7 @@ from semilog._result import Result, batch_result
 
 
 class ColumnBlockProblem(Problem):
-    """Each block is an ordinary batch. It is read afresh for each call, so y need not fit in memory."""
+    """Each block is an ordinary batch, read afresh for each call: y need not fit in memory."""
 
     def _distribute(self, X: Any, y: da.Array, loss: RowLoss, threads: int) -> None:
         _, _, _, invalid, n_threads, given = self._arguments

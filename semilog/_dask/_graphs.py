@@ -60,7 +60,7 @@ def row_fields(given: dict[str, Any], shape: Shape) -> dict[str, Any]:
 
 
 def cut(value: Any, axis: int, sizes: tuple[int, ...]) -> list[Any]:
-    """A piece of an array, or of a pair of them, for each block; all of it if it has no such axis."""
+    """Each block's piece of an array, or of a pair of them; the whole if it has no such axis."""
     if isinstance(value, tuple):
         return list(zip(*(cut(each, axis, sizes) for each in value), strict=True))
     if isinstance(value, da.Array):

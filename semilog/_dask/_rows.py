@@ -1,7 +1,6 @@
 """A problem whose X is a Dask array, taken as blocks of whole rows."""
 
 import re
-from operator import methodcaller
 from typing import Any
 
 import dask.array as da
@@ -13,14 +12,13 @@ from semilog._arrays import Floats
 from semilog._core import evaluation
 from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
-from semilog._dask._block import Block, Refusal, State, make_block
+from semilog._dask._block import Block, State, make_block
 from semilog._dask._graphs import (
     Resident,
     Scheduler,
     as_array,
     cut,
     cut_each,
-    reworded,
     row_fields,
     spans,
     with_known_chunks,
@@ -28,12 +26,11 @@ from semilog._dask._graphs import (
 from semilog._dask._session import RemoteRows, held_columns
 from semilog._derivatives import Point
 from semilog._diagnosis import conflict_error, invalid_rows_error
-from semilog._matrices import as_matrix, check_entries, _check_shape
+from semilog._matrices import _check_shape
 from semilog._options import Shape, column_options
 from semilog._problem import Problem, _shape_error
 
 _SAMPLE = 100_000  # faulty rows that the driver looks at to word an error
-_ENTRY_COUNT = r"(?<=^X has )\d+"
 
 
 class RowBlockProblem(Problem):
@@ -63,14 +60,7 @@ class RowBlockProblem(Problem):
             )
         ]  # fmt: skip
         blocks = Resident(tasks, Scheduler(n_threads))
-        facts = blocks.ask(methodcaller("answer", State(), {"describe": ()}))
-        if "refusals" in facts:
-            raise _first_error(facts["refusals"])
-        # The largest entry stands for X in the one check that no block can make alone.
-        check_entries("X", as_matrix("X", [[facts["largest"]]], 1), 1, signed=True)
-
-        # The losses that take a signed X are those of a difference, which has the units of y.
-        self._rows = RemoteRows(blocks, n_rows, n_cols, self._loss.signed_matrix, facts)
+        self._rows = RemoteRows(blocks, shape, self._loss, "upper" in given or "prior" in given)
         n_problems = y.shape[1] if self._batched else 1
         # Of the row options, the solver needs to know only whether there is a box.
         box = {"low": np.zeros(())} if "prediction_bounds" in fields else {}
@@ -109,7 +99,9 @@ class RowBlockProblem(Problem):
         error = invalid_rows_error(
             y, problem, sample["kept"], self._loss, sample, sample["row"].tolist()
         )
-        return ValueError(re.sub(r"^\d+ of the \d+", f"{count} of the {len(self._y)}", _text(error)))
+        return ValueError(
+            re.sub(r"^\d+ of the \d+", f"{count} of the {len(self._y)}", _text(error))
+        )
 
     def _conflict(self, theta: Floats) -> ValueError:
         objective = self._workspace()
@@ -132,10 +124,3 @@ def _rows_of(block: Block, state: State, name: str, theta: Floats) -> Floats:
 def _text(error: ValueError) -> str:
     """A sample's rows are labelled with their numbers in X. Show only those."""
     return re.sub(r"\d+ \((\d+)\)", r"\1", str(error))
-
-
-def _first_error(refusals: list[Refusal]) -> Exception:
-    """As in memory, options come before the entries of X, which are counted over all blocks."""
-    first = min(refusals, key=lambda refusal: refusal.in_matrix).error
-    counts = (n for refusal in refusals for n in re.findall(_ENTRY_COUNT, str(refusal.error)))
-    return reworded(first, _ENTRY_COUNT, lambda _: sum(map(int, counts)))

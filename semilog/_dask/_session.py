@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from semilog._arrays import Floats
-from semilog._dask._block import LINEARISED, State
+from semilog._dask._block import LINEARISED, State, first_error
 from semilog._dask._graphs import FAN_IN, Answer, Resident
+from semilog._matrices import as_matrix, check_entries
+from semilog._options import Shape
+from semilog.losses import SmoothLoss
 
 # Nanoseconds, as the solver's costs are. They are fixed, so that the same chunks take the same
 # steps on any scheduler.
@@ -24,11 +27,21 @@ def held_columns(upper: Floats) -> bytes:
 class RemoteRows:
     """What every session of a problem shares: the blocks, and the facts of their pooled scans."""
 
-    def __init__(
-        self, blocks: Resident, n_rows: int, n_cols: int, has_units: bool, facts: Answer
-    ) -> None:
-        self.blocks, self.n_rows, self.n_cols, self.has_units = blocks, n_rows, n_cols, has_units
-        self.reach = int(facts["reach"])
+    def __init__(self, blocks: Resident, shape: Shape, loss: SmoothLoss, may_hold: bool) -> None:
+        self.blocks, self.n_rows, self.n_cols = blocks, shape.n_rows, shape.n_cols
+        # The losses that take a signed X have units, and their survey waits for the size of y.
+        self.loading: dict[str, tuple[Any, ...]] = {"load": ()}
+        self.loading |= {"measure": ()} if loss.signed_matrix else {"survey": (1.0,)}
+        # Unless columns may be held at 0, the first load is known now and shares this round trip.
+        early = {} if may_hold or shape.n_problems == 0 else self.loading
+        facts = self.ask(State(), describe=(), **early)
+        if "refusals" in facts:
+            raise first_error(facts["refusals"])
+        # The largest entry stands for X in the one check that no block can make alone.
+        check_entries("X", as_matrix("X", [[facts["largest"]]], 1), 1, signed=True)
+        self.loaded = {State(): facts} if early else {}
+
+        n_cols, self.reach = shape.n_cols, int(facts["reach"])
         self.has_negatives, self.has_singletons = facts["has_negatives"], facts["has_singletons"]
         n_blocks = len(blocks.items)
         self.hessian_size = n_cols * (self.reach + 1) - self.reach * (self.reach + 1) // 2
@@ -60,16 +73,17 @@ class Session:
         self.state = State(problem, held_columns(upper))
         self.known: dict[str, Answer] = {}  # about the latest point
         self.expected: str | None = None  # what followed the last evaluation
-        if self.rows.has_units:  # the survey has to wait for the size of y
-            found = self.rows.ask(self.state, load=(), measure=())
-            self.size = np.sqrt(found["squares"] / found["weight"]) if found["squares"] else 1.0
-            self.surveys = {}
-        else:
-            self.size = 1.0
-            found = self.rows.ask(self.state, load=(), survey=(self.size,))
-            self.surveys = {0: found}
+        found = self.rows.loaded.get(self.state) or self.rows.ask(self.state, **self.rows.loading)
+        self.size = np.sqrt(found["squares"] / found["weight"]) if found.get("squares") else 1.0
+        self.surveys = {0: found} if "scale" in found else {}
         tame = min(found["tame"], sys.float_info.max)
-        return found["n_omitted"], not found["has_rows"], found["out_of_range"], found["stages"], tame
+        return (
+            found["n_omitted"],
+            not found["has_rows"],
+            found["out_of_range"],
+            found["stages"],
+            tame,
+        )
 
     def relax(self, stage: int) -> None:
         self.state = self.state._replace(stage=stage)
