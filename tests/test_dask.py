@@ -320,6 +320,11 @@ class TestCluster:
         assert len(held) == 20
         assert all(held.values())
 
+    def test_unknown_chunks(self, client):
+        keep = blocks(ROWS % 3 > 0)
+        result = semilog.solve(blocks(X)[keep], blocks(Y)[keep], loss="squared")
+        assert_same_fit(result, semilog.solve(X, Y, weights=ROWS % 3 > 0, loss="squared"))
+
     def test_errors_and_columns(self, client):
         with pytest.raises(ValueError, match="in row 41, column 2"):
             semilog.solve(blocks(changed(X, (41, 2), -1)), Y)

@@ -72,9 +72,10 @@ class ColumnBlockProblem(Problem):
         max_time, observer = controls[4:6]
         deadline = None if max_time is None else time.time() + max_time
         solve = partial(_Recipe.solve, controls=controls, deadline=deadline)
+        finished: Iterator[tuple[int, Any]]
         if observer is not None:  # a callback runs in the caller's thread, so the solver must too
             finished = (
-                (k, solve(*self._scheduler.compute([self._blocks[k]]), piece))
+                (k, solve(self._scheduler.compute([self._blocks[k]])[0], piece))
                 for k, piece in enumerate(cut(start, 1, self._sizes))
             )
         else:
@@ -135,7 +136,7 @@ class _Recipe:
     """The arguments of one block's Problem, on a worker."""
 
     def __init__(
-        self, shared: Any, y: Any, loss: Any, invalid: str, options: dict[str, Any], first: int
+        self, shared: Any, y: Any, loss: Any, invalid: Any, options: dict[str, Any], first: int
     ) -> None:
         X, l2_operator = shared
         options = {

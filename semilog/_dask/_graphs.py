@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -51,10 +51,10 @@ def row_fields(given: dict[str, Any], shape: Shape) -> dict[str, Any]:
     for name, value in fields.items():
         if name != "prediction_bounds":
             fields[name] = field(name, value)
-        elif np.iterable(value) and len(value) == 2:
+        elif np.iterable(value) and len(pair := list(islice(value, 3))) == 2:
             fields[name] = tuple(
                 None if bound is None else field(f"{name}[{k}]", bound)
-                for k, bound in enumerate(value)
+                for k, bound in enumerate(pair)
             )
     return fields
 
