@@ -254,12 +254,22 @@ def test_columns_warn_once_and_obey_the_controls(capsys):
     assert_same_fit(semilog.solve(X, y[:, 3]), semilog.solve(X, YS[:, 3]))
 
 
-@pytest.mark.parametrize("route", [None, "interior", "matrix_free"])
-def test_blocks_that_forget_everything_give_the_same_bits(monkeypatch, route):
-    A, y, _ = make_problem(40, 25, density=0.06, noise=2)
+@pytest.mark.parametrize(
+    ("route", "seed", "question"),
+    [
+        (None, 0, "hessian"),
+        ("interior", 0, "hessian"),
+        ("matrix_free", 0, "falls"),
+        ("matrix_free", 1, "separable"),
+    ],
+)
+def test_blocks_that_forget_everything_give_the_same_bits(
+    monkeypatch, round_trips, route, seed, question
+):
+    A, y, _ = make_problem(40, 25, density=0.15, noise=3, seed=seed)
 
     def solve():
-        return semilog.Problem(csr_blocks(A, (20, 25)), y).solve(_route=route, theta0=30)
+        return semilog.Problem(csr_blocks(A, (20, 25)), y).solve(_route=route)
 
     expected, answer = solve(), _block.Block.answer
     monkeypatch.setattr(
@@ -270,6 +280,7 @@ def test_blocks_that_forget_everything_give_the_same_bits(monkeypatch, route):
     assert_array_equal(result.history["loss"], expected.history["loss"])
     assert_array_equal(result.theta, expected.theta)
     assert result.gap == expected.gap
+    assert any(f"'{question}'" in repr(trip) for trip in round_trips)
 
 
 def test_one_round_trip_and_one_pass_for_each_iteration(monkeypatch, round_trips):
