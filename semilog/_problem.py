@@ -158,7 +158,7 @@ class Problem:
         if (type(X) is not np.ndarray or type(y) is not np.ndarray) and _needs_dask(X, y):
             from semilog._dask import distribute
 
-            return distribute(self, X, y, row_loss, threads)
+            return distribute(self, X, y, given, row_loss, threads)
 
         matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -238,6 +239,15 @@ def test_batches(chunks):
 @pytest.mark.parametrize("convert", [sparse.csr_array, aslinearoperator, np.ndarray.tolist])
 def test_columns_with_any_X(convert):
     assert_same_fit(semilog.solve(convert(X), da.from_array(YS, 30)), semilog.solve(X, YS))
+
+
+def test_labels_are_matched_before_the_blocks_are_cut():
+    frame, weights = pd.DataFrame(X, columns=list("abcdef")), pd.Series(ROWS)[::-1]
+    result = semilog.solve(blocks(X), pd.Series(Y), weights=weights)
+    assert_same_fit(result, semilog.solve(X, Y, weights=ROWS))
+    result = semilog.solve(frame, da.from_array(YS, (-1, 3)), weights=weights)
+    assert_same_fit(result, semilog.solve(X, YS, weights=ROWS))
+    assert result.names == list("abcdef")
 
 
 def test_columns_warn_once_and_obey_the_controls(capsys):

@@ -35,8 +35,10 @@ from semilog._result import Result, batch_result
 class ColumnBlockProblem(Problem):
     """Each block is an ordinary batch, read afresh for each call: y need not fit in memory."""
 
-    def _distribute(self, X: Any, y: da.Array, loss: RowLoss, threads: int) -> None:
-        _, _, _, invalid, n_threads, given = self._arguments
+    def _distribute(
+        self, X: Any, y: da.Array, given: dict[str, Any], loss: RowLoss, threads: int
+    ) -> None:
+        invalid, n_threads = self._arguments[3:5]
         matrix, y = as_matrix("X", X, threads, self._loss.signed_matrix), with_known_chunks(y)
         if len(y) != matrix.n_rows:
             raise _shape_error(matrix.n_rows, y.shape)
@@ -85,7 +87,7 @@ class ColumnBlockProblem(Problem):
             if bar is not None:
                 bar.update(self._sizes[k])
         thetas, outcomes = zip(*parts, strict=True)
-        return batch_result(np.hstack(thetas), np.concatenate(outcomes), self._names)
+        return batch_result(np.hstack(thetas), np.concatenate(outcomes), self._names, None)
 
     def _as_finished(self, tasks: list[Delayed], watched: bool) -> Iterator[tuple[int, Any]]:
         client = self._scheduler.client

@@ -36,8 +36,10 @@ _SAMPLE = 100_000  # faulty rows that the driver looks at to word an error
 class RowBlockProblem(Problem):
     """The solver runs on the driver, and the data term on the blocks."""
 
-    def _distribute(self, X: da.Array, y: Any, loss: RowLoss, threads: int) -> None:
-        _, _, _, invalid, n_threads, given = self._arguments
+    def _distribute(
+        self, X: da.Array, y: Any, given: dict[str, Any], loss: RowLoss, threads: int
+    ) -> None:
+        invalid, n_threads = self._arguments[3:5]
         X, y = with_known_chunks(X), as_array("y", y)
         _check_shape("X", X.shape)
         n_rows, n_cols = X.shape
