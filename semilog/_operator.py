@@ -89,11 +89,18 @@ class Products:
     def backward(self, u: Floats) -> Floats:
         return self._apply(self.operator.rmatvec, u, self.shape[1])
 
-    def squares(self, weights: Floats) -> Floats:
-        """Estimate (X**2)' weights."""
+    def squares(self, weights: Floats, v: Floats, image: Floats) -> Floats:
+        """Estimate (X**2)' weights, given the latest product ``image = X @ v``."""
         if self.entry is None:
             return self._probe(np.sqrt(weights))
-        return self.entry * np.abs(self.backward(weights))
+        estimate = self.entry * np.abs(self.backward(weights))
+        if v.min() < 0:
+            return estimate
+        # That is far too high for a coefficient that dominates its rows, so that they weigh less
+        # than their surroundings. There H v / v, which bounds the diagonal, is the better guide.
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            bound = self.backward(weights * image) / v
+        return np.where(bound > 0, np.minimum(estimate, 0.2 * bound), estimate)
 
     def magnitudes(self, weights: Floats) -> Floats:
         """Estimate abs(X)' weights, from below."""

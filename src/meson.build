@@ -24,7 +24,7 @@ modules = [
   'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
   'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'interior',
-  'neighbours', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
+  'correlations', 'neighbours', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
   'remote', 'block',
 ]
 foreach name : modules

@@ -5,4 +5,4 @@ cdef object owned(const double* values, Py_ssize_t n)
 
 
 cdef class OperatorMatrix(Matrix):
-    cdef object products, error
+    cdef object products, error, last

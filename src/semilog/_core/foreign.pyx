@@ -47,7 +47,8 @@ cdef class OperatorMatrix(Matrix):
         with gil:
             try:
                 if self.error is None:
-                    add(out, self.n_rows, self.products.forward(owned(v, self.n_cols)))
+                    self.last = owned(v, self.n_cols), self.products.forward(owned(v, self.n_cols))
+                    add(out, self.n_rows, self.last[1])
             except BaseException as error:
                 self.error = error
 
@@ -56,13 +57,13 @@ cdef class OperatorMatrix(Matrix):
     ) noexcept nogil:
         with gil:
             try:
-                product = (
-                    self.products.backward if entries == PLAIN
-                    else self.products.squares if entries == SQUARES
-                    else self.products.magnitudes
-                )
                 if self.error is None:
-                    add(out, self.n_cols, product(owned(factors, self.n_rows)))
+                    given = owned(factors, self.n_rows)
+                    add(out, self.n_cols, (
+                        self.products.backward(given) if entries == PLAIN
+                        else self.products.squares(given, *self.last) if entries == SQUARES
+                        else self.products.magnitudes(given)
+                    ))
             except BaseException as error:
                 self.error = error
 

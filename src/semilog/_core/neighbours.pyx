@@ -12,41 +12,11 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
 from semilog._core.abi cimport NEIGHBOUR_PAIRS, NEIGHBOURS
+from semilog._core.correlations cimport Correlations, Entry
 from semilog._core.dispatch cimport kernels
-from semilog._core.matrix cimport CsrMatrix, index_at
 from semilog._core.memory cimport Arena, fill
 from semilog._core.objective cimport Objective
-from semilog._core.term cimport RowTerm
 from semilog._core.threads cimport now, parallel, parts_for, poll, share
-
-
-cdef struct Best:
-    # The strongest correlations so far, strongest first.
-    double[NEIGHBOURS] strength
-    int[NEIGHBOURS] column
-
-
-cdef inline void offer(Best* best, double strength, int column) noexcept nogil:
-    cdef int k = NEIGHBOURS - 2
-    if strength > best.strength[k]:
-        while k > 0 and strength > best.strength[k - 1]:
-            best.strength[k], best.column[k] = best.strength[k - 1], best.column[k - 1]
-            k -= 1
-        best.strength[k], best.column[k] = strength, column
-
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* address)
-
-
-cdef inline void fetch_row(const Transpose* columns, Py_ssize_t later, Py_ssize_t next) noexcept nogil:
-    cdef int size = 8 if columns.csr.wide else 4
-    cdef Py_ssize_t first = index_at(columns.csr.indptr, columns.csr.wide, next)
-    __builtin_prefetch(<const char*>columns.csr.indptr + later * size)
-    __builtin_prefetch(columns.curvature + later)
-    __builtin_prefetch(<const char*>columns.csr.indices + first * size)
-    __builtin_prefetch(columns.csr.data + first)
-    __builtin_prefetch(columns.csr.data + first + 8)
 
 
 cdef void apply_task(void* context, int part, int parts) noexcept nogil:
@@ -73,27 +43,19 @@ cdef class Neighbours:
 
     def __cinit__(self, Objective objective not None, Arena arena not None):
         self.objective, self.arena, self.p = objective, arena, objective.p
-        if isinstance(objective.model.matrix, CsrMatrix) and max(objective.n_rows, 16 * self.p) < 2e9:
-            # The prior adds only to the diagonal, which is given.
-            for term in (objective.data, objective.penalty):
-                if term is not None:
-                    self.columns[self.n_matrices].csr = (<CsrMatrix>(<RowTerm>term).matrix).csr
-                    self.columns[self.n_matrices].curvature = (<RowTerm>term).curvature
-                    self.n_matrices += 1
+        self.correlations = Correlations(objective)
 
-    cdef double cost(self) noexcept nogil:
-        if self.n_matrices == 0:
+    cdef double cost(self, double free_share) noexcept nogil:
+        """Of `build`, when this share of the columns is free."""
+        if self.correlations.capacity == 0:
             return INFINITY
-        return 1.5 * (<CsrMatrix>self.objective.model.matrix).pairs + 1e3 * self.p + (
-            4 * self.objective.pass_cost
+        return 6 * self.objective.pass_cost + free_share * (
+            1.5 * free_share * self.correlations.pairs + 1e3 * self.p
         )
 
     cdef int allocate(self) except -1 nogil:
         cdef Py_ssize_t p = self.p
-        self.transpose(&self.columns[0], self.objective.data.n_rows)
-        if self.n_matrices > 1:
-            self.transpose(&self.columns[1], self.objective.penalty.n_rows)
-        self.parts = parts_for(self.cost(), self.objective.threads)
+        self.parts = parts_for(self.cost(1), self.objective.threads)
         self.neighbours = <int*>self.arena.take(p * NEIGHBOURS * sizeof(int))
         self.users = <int*>self.arena.take(p * NEIGHBOURS * sizeof(int))
         self.user_starts = <Py_ssize_t*>self.arena.take((p + 3) * sizeof(Py_ssize_t))
@@ -102,29 +64,11 @@ cdef class Neighbours:
         self.changed = <int*>self.arena.take(p * sizeof(int))
         self.listed = <int*>self.arena.take(p * sizeof(int))
         self.dirty = <bint*>self.arena.take(p * sizeof(bint))
-        self.weight, self.free = self.arena.doubles(p + 1), self.arena.doubles(p + 1)
+        self.free = self.arena.doubles(p + 1)
         self.scaled, self.results = self.arena.doubles(p + 1), self.arena.doubles(self.parts * (p + 16))
-        self.rows = self.arena.doubles(self.parts * (p + 8))
-        fill(self.rows, 0, self.parts * (p + 8))
-        return 0
-
-    cdef int transpose(self, Transpose* columns, Py_ssize_t n_rows) except -1 nogil:
-        cdef Csr csr = columns.csr
-        cdef Py_ssize_t i, j, k, first, size = index_at(csr.indptr, csr.wide, n_rows)
-        cdef Py_ssize_t* starts = <Py_ssize_t*>self.arena.take((self.p + 2) * sizeof(Py_ssize_t))
-        cdef Entry* entries = <Entry*>self.arena.take(size * sizeof(Entry))
-        memset(starts, 0, (self.p + 2) * sizeof(Py_ssize_t))
-        for k in range(size):
-            starts[index_at(csr.indices, csr.wide, k) + 2] += 1
-        for j in range(self.p):
-            starts[j + 2] += starts[j + 1]
-        for i in range(n_rows):
-            first = index_at(csr.indptr, csr.wide, i)
-            for k in range(first, index_at(csr.indptr, csr.wide, i + 1)):
-                j = index_at(csr.indices, csr.wide, k)
-                entries[starts[j + 1]] = Entry(i, k - first)
-                starts[j + 1] += 1
-        columns.starts, columns.entries = starts, entries
+        self.lists = <Entry*>self.arena.take(self.parts * (p + 16) * sizeof(Entry))
+        self.rows = <float*>self.arena.take(self.parts * (p + 16) * sizeof(float))
+        memset(self.rows, 0, self.parts * (p + 16) * sizeof(float))
         return 0
 
     cdef int build(self, const double* root, const double* free) except -1 nogil:
@@ -133,8 +77,9 @@ cdef class Neighbours:
         if not self.rows:
             self.allocate()
         for j in range(self.p):
-            self.weight[j], self.free[j] = root[j] * free[j], -1
-        self.weight[self.p] = self.free[self.p] = self.scaled[self.p] = 0
+            self.scaled[j], self.free[j] = root[j] * free[j], -1
+        self.free[self.p] = self.scaled[self.p] = 0
+        self.correlations.gather(self.scaled, self.arena)
         self.sweep(True)
         self.list_users()
         memset(self.grams, 0, self.p * NEIGHBOUR_PAIRS * sizeof(float))
@@ -142,7 +87,7 @@ cdef class Neighbours:
 
     cdef int sweep(self, bint choosing) except -1 nogil:
         """Form each row of H in turn: once to choose neighbours, and once for their Grams."""
-        cdef int round, rounds = 1 + <int>min(self.cost() / (2e8 * self.parts), 1e6)
+        cdef int round, rounds = 1 + <int>min(self.cost(1) / (2e8 * self.parts), 1e6)
         self.choosing = choosing
         for round in range(rounds):
             self.first, self.last = share(self.p, round, rounds), share(self.p, round + 1, rounds)
@@ -151,77 +96,52 @@ cdef class Neighbours:
         return 0
 
     cdef void sweep_part(self, int part, int parts) noexcept nogil:
-        cdef double* row = self.rows + part * (self.p + 8)
-        cdef Py_ssize_t j, k, user, pairs
-        cdef int a, b, column
-        cdef int* chosen
+        cdef float* row = self.rows + part * (self.p + 16)
+        cdef Entry* listed = self.lists + part * (self.p + 16)
+        cdef Py_ssize_t j, k, user, additions
+        cdef const int* chosen
         cdef float* gram
-        cdef Best best
+        cdef int a, b
         for j in range(self.first, self.last):
             if j // 64 % parts != part:
                 continue
-            pairs = self.add_row(j, row) if self.weight[j] else 0
+            additions = self.correlations.add_row(j, row)
             if self.choosing:
-                for a in range(NEIGHBOURS):
-                    best.strength[a], best.column[a] = 0, self.p
-                self.drain_row(j, pairs, row, &best)
-                chosen = self.neighbours + j * NEIGHBOURS
-                for a in range(NEIGHBOURS - 1):  # in order, so that each needs only earlier ones
-                    b, column = a, best.column[a]
-                    while b > 0 and chosen[b - 1] > column:
-                        chosen[b], b = chosen[b - 1], b - 1
-                    chosen[b] = column
-                chosen[NEIGHBOURS - 1] = j
-            elif pairs:
+                self.choose(j, listed, self.correlations.list_row(j, additions, row, listed))
+            elif additions:
                 for k in range(self.user_starts[j], self.user_starts[j + 1]):
                     user, a = self.users[k] // NEIGHBOURS, self.users[k] % NEIGHBOURS
                     chosen = self.neighbours + user * NEIGHBOURS
                     gram = self.grams + user * NEIGHBOUR_PAIRS + a * (a + 1) // 2
                     for b in range(a):
-                        gram[b] = row[chosen[b]] * self.weight[chosen[b]] * self.weight[j]
-                self.drain_row(j, pairs, row, NULL)
+                        gram[b] = row[chosen[b]]
+                if 40 * additions > j:
+                    memset(row, 0, j * sizeof(float))
+                else:
+                    self.correlations.list_row(j, additions, row, listed)
 
-    cdef Py_ssize_t add_row(self, Py_ssize_t j, double* row) noexcept nogil:
-        """row[:j] += H[j, :j], returning the number of additions."""
-        cdef Py_ssize_t e, k, first, pairs = 0
-        cdef Transpose columns
-        cdef Entry entry
-        cdef double factor
-        cdef int m
-        for m in range(self.n_matrices):
-            columns = self.columns[m]
-            for e in range(columns.starts[j], columns.starts[j + 1]):
-                if e + 8 < columns.starts[self.p]:  # the rows of a column lie far apart
-                    fetch_row(&columns, columns.entries[e + 8].row, columns.entries[e + 4].row)
-                entry = columns.entries[e]
-                first = index_at(columns.csr.indptr, columns.csr.wide, entry.row)
-                factor = columns.curvature[entry.row] * columns.csr.data[first + entry.offset]
-                for k in range(first, first + entry.offset):
-                    row[index_at(columns.csr.indices, columns.csr.wide, k)] += (
-                        factor * columns.csr.data[k]
-                    )
-                pairs += entry.offset
-        return pairs
-
-    cdef void drain_row(self, Py_ssize_t j, Py_ssize_t pairs, double* row, void* best) noexcept nogil:
-        """Clear what `add_row` wrote, offering it to `best` unless that is NULL."""
-        cdef Py_ssize_t b, e, k, first
-        cdef Transpose columns
-        cdef int m
-        if pairs * (4 if best else 16) > j:
-            for b in range(j - 1, -1 if best else j, -1):  # near columns are often the strongest
-                offer(<Best*>best, fabs(row[b]) * self.weight[b], b)
-            fill(row, 0, j)
-            return
-        for m in range(self.n_matrices if pairs else 0):
-            columns = self.columns[m]
-            for e in range(columns.starts[j], columns.starts[j + 1]):
-                first = index_at(columns.csr.indptr, columns.csr.wide, columns.entries[e].row)
-                for k in range(first, first + columns.entries[e].offset):
-                    b = index_at(columns.csr.indices, columns.csr.wide, k)
-                    if best:
-                        offer(<Best*>best, fabs(row[b]) * self.weight[b], b)
-                    row[b] = 0
+    cdef void choose(self, Py_ssize_t j, const Entry* candidates, Py_ssize_t n) noexcept nogil:
+        """Keep the strongest candidates in order of column, then j, so that each one's part of
+        the Gram matrix lies in its own row of H."""
+        cdef int* chosen = self.neighbours + j * NEIGHBOURS
+        cdef Entry best[NEIGHBOURS]
+        cdef float strength
+        cdef Py_ssize_t k
+        cdef int a, b
+        for a in range(NEIGHBOURS):
+            best[a] = Entry(self.p, 0)
+        for k in range(n):
+            strength, a = fabs(candidates[k].value), NEIGHBOURS - 2
+            if strength > best[a].value:
+                while a > 0 and strength > best[a - 1].value:
+                    best[a], a = best[a - 1], a - 1
+                best[a] = Entry(candidates[k].column, strength)
+        for a in range(NEIGHBOURS - 1):
+            b = a
+            while b > 0 and chosen[b - 1] > best[a].column:
+                chosen[b], b = chosen[b - 1], b - 1
+            chosen[b] = best[a].column
+        chosen[NEIGHBOURS - 1] = j
 
     cdef void list_users(self) noexcept nogil:
         """For each column, the slots of `neighbours` that name it."""

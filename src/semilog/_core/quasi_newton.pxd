@@ -25,7 +25,7 @@ cdef class QuasiNewton(Method):
     cdef Py_ssize_t n_steps, next_refresh, next_build
     cdef bint has_neighbours
 
-    cdef int refresh(self, const Iterate* at) except -1 nogil
+    cdef int refresh(self, const Iterate* at, double allowed) except -1 nogil
     cdef void set_floor(self, const Iterate* at) noexcept nogil
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil
     cdef double precondition(self, double* v, bint overwrite) noexcept nogil

@@ -45,29 +45,32 @@ cdef class QuasiNewton(Method):
         self.n_steps = self.n_pairs = self.newest = self.next_refresh = 0
         self.drift = self.drift_since_build = INFINITY
         self.has_neighbours, self.unique = False, UNKNOWN
-        self.next_build = <Py_ssize_t>clip(
-            knob("BUILD", 0.25) * self.neighbours.cost() / self.objective.pass_cost, 12, 1e15
-        )
+        self.next_build = 10
         return True
 
-    cdef int refresh(self, const Iterate* at) except -1 nogil:
+    cdef int refresh(self, const Iterate* at, double allowed) except -1 nogil:
         """Renew the preconditioner where the curvature has moved, and choose the free columns."""
         cdef Py_ssize_t j
         cdef Columns columns = columns_of(self.objective, at)
-        cdef bint build = self.n_steps >= self.next_build and self.drift_since_build > knob("REBUILD", 3)
-        if build or self.drift > knob("DRIFT", 0.3) and self.n_steps >= self.next_refresh:
+        cdef bint build = (
+            self.n_steps >= self.next_build and self.drift_since_build > 3 and at.slack > 1e4 * allowed
+            and knob("BUILD", 3) * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
+                kernels.dot(self.free, self.free, NULL, self.p) / self.p
+            )
+        )
+        if build or self.drift > 0.6 and self.n_steps >= self.next_refresh:
             self.objective.diagonal(self.diagonal)
             for j in range(self.p):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
-            self.drift, self.next_refresh = 0, self.n_steps + 1 + <Py_ssize_t>(self.n_steps / knob("EVERY", 16))
+            self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
         self.set_floor(at)
         columns.lower = self.floor
         # Many columns share each row, so only a small part of a diagonal step is safe.
-        kernels.hold_near_bounds(&columns, self.diagonal, knob("NEAR", 0.03), self.free, self.target)
+        kernels.hold_near_bounds(&columns, self.diagonal, 0.02, self.free, self.target)
         if build:
             self.neighbours.build(self.root, self.free)
             self.has_neighbours, self.drift_since_build, self.n_pairs = True, 0, 0
-            self.next_build = <Py_ssize_t>(knob("AGAIN", 4) * self.n_steps)
+            self.next_build = <Py_ssize_t>knob("AGAIN", 6) * self.n_steps
         return 0
 
     cdef void set_floor(self, const Iterate* at) noexcept nogil:
@@ -152,8 +155,8 @@ cdef class QuasiNewton(Method):
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef int round
-        cdef double leniency, allowed
-        self.refresh(at)
+        cdef double leniency, allowed = allowance(self.objective, at, tol)
+        self.refresh(at, allowed)
         self.find_step(at, True)
         for round in range(<int>knob("ROUNDS", 2) if self.has_neighbours else 0):
             if self.hold_overshoots(at):
@@ -162,7 +165,7 @@ cdef class QuasiNewton(Method):
         # component of the gradient to all p columns, and so overstates a local excess by about p.
         # Where convergence is quick, closing it costs little, and less of that is forgiven.
         leniency = clip(min(self.p / 10.0, self.n_steps * (self.n_steps / 100.0)), 1, 1e3)
-        self.excess, allowed = at.slack, allowance(self.objective, at, tol)
+        self.excess = at.slack
         if at.slack <= leniency * allowed < at.value - self.objective.floor:
             self.excess = min(at.slack, 10 * (self.predicted + self.recent_decrease()))
         self.polished = at.optimality <= sqrt(tol)

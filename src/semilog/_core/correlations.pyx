@@ -1,0 +1,108 @@
+"""Rows of a sparse Hessian, scaled to a unit diagonal, formed one at a time and never stored.
+
+It keeps a float32 copy of the scaled entries of the chosen columns, which are at most 1.
+"""
+
+cimport cython
+from libc.math cimport sqrt
+from libc.string cimport memset
+
+from semilog._core.abi cimport Csr
+from semilog._core.matrix cimport CsrMatrix, index_at
+from semilog._core.memory cimport Arena
+from semilog._core.objective cimport Objective
+from semilog._core.term cimport RowTerm
+
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
+
+@cython.final
+cdef class Correlations:
+    """It can be used only if `capacity` is not 0. The prior is left out, as it is diagonal."""
+
+    def __cinit__(self, Objective objective not None):
+        self.objective, self.p = objective, objective.p
+        if isinstance(objective.model.matrix, CsrMatrix):
+            for matrix in (objective.model.matrix, objective.model.penalty):
+                if matrix is not None:
+                    self.capacity += matrix.data.size + matrix.n_rows + 1
+                    self.pairs += (<CsrMatrix>matrix).pairs
+        if max(self.capacity, 32 * self.p) >= 2 ** 32:
+            self.capacity = 0
+
+    cdef int gather(self, const double* scale, Arena arena) except -1 nogil:
+        """Take the Hessian at the point last evaluated, on the columns whose `scale` is not 0."""
+        cdef Py_ssize_t j, k
+        if not self.starts:
+            self.entries = <Entry*>arena.take(self.capacity * sizeof(Entry))
+            self.places = <unsigned*>arena.take((self.capacity + 8) * sizeof(unsigned))
+            self.starts = <Py_ssize_t*>arena.take((self.p + 3) * sizeof(Py_ssize_t))
+        self.size = 0
+        self.append(<RowTerm>self.objective.data, scale)
+        if self.objective.penalty is not None:
+            self.append(<RowTerm>self.objective.penalty, scale)
+        # A counting sort, in which the row markers make a column of their own before the first.
+        cdef Py_ssize_t* starts = self.starts
+        memset(starts, 0, (self.p + 3) * sizeof(Py_ssize_t))
+        for k in range(self.size):
+            starts[self.entries[k].column + 2] += 1
+        for j in range(self.p + 1):
+            starts[j + 1] += starts[j]
+        for k in range(self.size):
+            j = self.entries[k].column + 1
+            self.places[starts[j]] = k
+            starts[j] += 1
+        memset(self.places + self.size, 0, 8 * sizeof(unsigned))
+        return 0
+
+    cdef void append(self, RowTerm term, const double* scale) noexcept nogil:
+        cdef Csr csr = (<CsrMatrix>term.matrix).csr
+        cdef Py_ssize_t i, j, k, first, size = self.size
+        cdef Entry* entries = self.entries
+        cdef double root, value
+        for i in range(term.n_rows):
+            root, first = sqrt(term.curvature[i]), size
+            entries[size] = Entry(-1, 0)
+            size += 1
+            for k in range(index_at(csr.indptr, csr.wide, i), index_at(csr.indptr, csr.wide, i + 1)):
+                j = index_at(csr.indices, csr.wide, k)
+                value = root * csr.data[k] * scale[j]
+                entries[size] = Entry(j, value)
+                size += value * value > 1e-30
+            if size <= first + 2:  # a lone entry correlates nothing
+                size = first
+        self.size = size
+
+    cdef Py_ssize_t add_row(self, Py_ssize_t j, float* row) noexcept nogil:
+        """Add the correlations of column j with the columns before it; count the additions."""
+        cdef Py_ssize_t k, additions = 0
+        cdef const Entry* entry
+        cdef float factor
+        for k in range(self.starts[j], self.starts[j + 1]):
+            __builtin_prefetch(self.entries + self.places[k + 8])  # a column's rows lie far apart
+            entry = self.entries + self.places[k]
+            factor, entry = entry.value, entry - 1
+            while entry.column >= 0:
+                row[entry.column] += factor * entry.value
+                entry, additions = entry - 1, additions + 1
+        return additions
+
+    cdef Py_ssize_t list_row(self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* out) noexcept nogil:
+        """Move what `add_row` wrote into a list, nearest column first if it can; return its length."""
+        cdef Py_ssize_t b, k, n = 0
+        cdef const Entry* entry
+        if 3 * additions > j:
+            for b in range(j - 1, -1, -1):
+                out[n] = Entry(b, row[b])
+                n += row[b] != 0
+            memset(row, 0, j * sizeof(float))
+            return n
+        for k in range(self.starts[j], self.starts[j + 1]):
+            entry = self.entries + self.places[k] - 1
+            while entry.column >= 0:
+                out[n] = Entry(entry.column, row[entry.column])
+                n += row[entry.column] != 0
+                row[entry.column], entry = 0, entry - 1
+        return n
