@@ -13,22 +13,23 @@ from semilog._matrices import as_matrix, to_scipy
 _WIDEST_BORDER = 16
 
 
-def banded_layout(matrices: Sequence[Matrix | None], reach: int, cap: float) -> Layout | None:
-    """Return a layout whose band is well under `reach` wide and fits `cap` entries, if any does."""
+def banded_layout(matrices: Sequence[Matrix | None], widest: int) -> Layout | None:
+    """Return a layout whose band reaches no further than `widest`, if one can be found."""
     present = [matrix for matrix in matrices if matrix is not None]
     terms = [to_scipy(matrix) for matrix in present if isinstance(matrix, CsrMatrix)]
     if len(terms) < len(present):
         return None
     p = terms[0].shape[1]
-    widest = min(0.7 * reach, cap / p)
     if max(np.diff(term.indptr).max() for term in terms) > widest + _WIDEST_BORDER:
         return None
-    pattern = sp.csr_array(sp.vstack([term.astype(bool) for term in terms]))
-    counts = np.bincount(pattern.indices, minlength=p)
-    crowded = np.argsort(-counts, kind="stable")[: min(_WIDEST_BORDER, p - 1)]
-    border = crowded[counts[crowded] > 20 * np.median(counts)]
+    counts = np.asarray(sum(_column_counts(term) for term in terms))
+    by_count = np.argsort(-counts, kind="stable")
+    crowded = by_count[: min(_WIDEST_BORDER, p - 1)]
+    border = crowded[counts[crowded] > 20 * max(np.median(counts), 1)]
+    if _spreads_too_fast(terms[0], by_count[len(border)], border, widest):
+        return None
     inner = np.setdiff1d(np.arange(p), border)
-    pattern = pattern[:, inner]
+    pattern = sp.csr_array(sp.vstack([term.astype(bool) for term in terms]))[:, inner]
     # Rows and columns together form a graph with no more edges than X has entries.
     graph = sp.csr_array(sp.block_array([[None, pattern.T], [pattern, None]]))
     visited = reverse_cuthill_mckee(graph, symmetric_mode=True)
@@ -41,6 +42,24 @@ def banded_layout(matrices: Sequence[Matrix | None], reach: int, cap: float) -> 
     reordered = [as_matrix("X", term[:, order], 1) for term in terms]
     reach = max(matrix.reach for matrix in reordered)
     return Layout(reach, np.r_[order, border].astype(np.intp), reordered)
+
+
+def _column_counts(X: sp.csr_array) -> np.ndarray:
+    counts = np.zeros(X.shape[1], np.intp)
+    np.add.at(counts, X.indices, 1)  # bincount would copy the indices
+    return counts
+
+
+def _spreads_too_fast(X: sp.csr_array, column: int, border: np.ndarray, widest: int) -> bool:
+    """In a band, k steps through shared rows lead to at most 2 k widest other columns."""
+    reached = np.zeros(X.shape[1])
+    reached[column] = 1
+    for steps in (1, 2, 3):
+        reached = (X.T @ (X @ reached != 0).astype(float) != 0).astype(float)
+        reached[border] = 0
+        if reached.sum() > 2 * steps * widest + 1:
+            return True
+    return False
 
 
 def _reach(pattern: sp.csr_array, order: np.ndarray) -> int:

@@ -61,7 +61,8 @@ cdef class Correlations:
         cdef Csr csr = (<CsrMatrix>term.matrix).csr
         cdef Py_ssize_t i, j, k, first, size = self.size
         cdef Entry* entries = self.entries
-        cdef double root, value
+        # Entries far below a column's average, as most are where weights vary, are left out.
+        cdef double root, value, least = 0.15 * self.p / self.capacity
         for i in range(term.n_rows):
             root, first = sqrt(term.curvature[i]), size
             entries[size] = Entry(-1, 0)
@@ -70,7 +71,7 @@ cdef class Correlations:
                 j = index_at(csr.indices, csr.wide, k)
                 value = root * csr.data[k] * scale[j]
                 entries[size] = Entry(j, value)
-                size += value * value > 1e-30
+                size += value * value > least
             if size <= first + 2:  # a lone entry correlates nothing
                 size = first
         self.size = size

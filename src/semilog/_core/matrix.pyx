@@ -243,7 +243,7 @@ cdef class CsrMatrix(Matrix):
         self.in_range = shape.least_index >= 0 and shape.greatest_index < n_cols
         self.canonical = shape.disorders == 0
         self.reach, self.singletons, self.pairs = shape.reach, shape.singletons, shape.pairs
-        cdef double per_pair = 0.6 if shape.reach < 1000 else 2.0  # once H leaves the cache
+        cdef double per_pair = 0.6 if shape.reach < 1000 else 3.0  # once H leaves the cache
         self.gram_cost = (
             self.pass_cost + 0.1 * shape.run_pairs + per_pair * (shape.pairs - shape.run_pairs)
         )

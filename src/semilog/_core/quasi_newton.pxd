@@ -19,13 +19,16 @@ cdef class QuasiNewton(Method):
     cdef double* floor
     cdef double* work
     cdef double* ones
+    cdef double* mode  # H is about diag(H) + mode mode'
     cdef Py_ssize_t* guarded_until
     cdef double decreases[WINDOW]
-    cdef double scaling, drift, drift_since_build, predicted
+    cdef double scaling, drift, drift_since_build, predicted, spent
     cdef Py_ssize_t n_steps, next_refresh, next_build
-    cdef bint has_neighbours
+    cdef bint has_neighbours, has_mode, has_full_rows
 
     cdef int refresh(self, const Iterate* at, double allowed) except -1 nogil
+    cdef int find_mode(self, const Iterate* at) except -1 nogil
+    cdef void keep_mode(self, const Iterate* at, double length, double* trial) noexcept nogil
     cdef void set_floor(self, const Iterate* at) noexcept nogil
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil
     cdef double precondition(self, double* v, bint overwrite) noexcept nogil

@@ -7,7 +7,6 @@ it, and the others the quasi-Newton step (Bertsekas's two-metric projection).
 
 cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdlib cimport getenv, atof
 
 from semilog._core.abi cimport Columns
 from semilog._core.dispatch cimport kernels
@@ -17,18 +16,17 @@ from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
 from semilog._core.region cimport Region, project
 
+
 cdef inline double choose(double flag, double yes, double no) noexcept nogil:
     return yes if flag != 0 else no  # both are loaded first, so this needs no branch
-
-
-cdef double knob(const char* name, double default) noexcept nogil:
-    return atof(getenv(name)) if getenv(name) else default
 
 
 @cython.final
 cdef class QuasiNewton(Method):
     def __cinit__(self):
         self.neighbours = Neighbours(self.objective, self.arena)
+        cdef double entries = self.neighbours.correlations.capacity  # 0 unless X is sparse
+        self.has_full_rows = entries == 0 or entries > 0.1 * self.objective.n_rows * self.p
 
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         cdef Py_ssize_t j, p = self.p
@@ -38,13 +36,14 @@ cdef class QuasiNewton(Method):
             self.diagonal, self.root = self.arena.doubles(p), self.arena.doubles(p)
             self.free, self.floor = self.arena.doubles(p), self.arena.doubles(p)
             self.work, self.ones = self.arena.doubles(p), self.arena.doubles(p)
+            self.mode = self.arena.doubles(p)
             self.guarded_until = <Py_ssize_t*>self.arena.take(p * sizeof(Py_ssize_t))
             self.target = self.arena.doubles(p)
         for j in range(p):
             self.guarded_until[j] = 0
         self.n_steps = self.n_pairs = self.newest = self.next_refresh = 0
         self.drift = self.drift_since_build = INFINITY
-        self.has_neighbours, self.unique = False, UNKNOWN
+        self.has_neighbours, self.has_mode, self.unique, self.spent = False, False, UNKNOWN, 0
         self.next_build = 10
         return True
 
@@ -54,7 +53,7 @@ cdef class QuasiNewton(Method):
         cdef Columns columns = columns_of(self.objective, at)
         cdef bint build = (
             self.n_steps >= self.next_build and self.drift_since_build > 3 and at.slack > 1e4 * allowed
-            and knob("BUILD", 3) * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
+            and 2 * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
                 kernels.dot(self.free, self.free, NULL, self.p) / self.p
             )
         )
@@ -63,15 +62,49 @@ cdef class QuasiNewton(Method):
             for j in range(self.p):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
             self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
+            self.has_mode = not build and (self.has_mode or self.n_steps == 0) and self.find_mode(at)
         self.set_floor(at)
         columns.lower = self.floor
         # Many columns share each row, so only a small part of a diagonal step is safe.
         kernels.hold_near_bounds(&columns, self.diagonal, 0.02, self.free, self.target)
         if build:
             self.neighbours.build(self.root, self.free)
+            self.spent += self.neighbours.cost(0.5)
             self.has_neighbours, self.drift_since_build, self.n_pairs = True, 0, 0
-            self.next_build = <Py_ssize_t>knob("AGAIN", 6) * self.n_steps
+            self.next_build = 6 * self.n_steps
         return 0
+
+    cdef int find_mode(self, const Iterate* at) except -1 nogil:
+        """As X >= 0, scaling all of theta is about the stiffest move there is. With long, full
+        rows it is far stiffer than any other, and the diagonal alone would misjudge every step."""
+        cdef double curvature, strength = 0
+        cdef Py_ssize_t j
+        if self.objective.region.has_total or self.objective.signed or not self.has_full_rows:
+            return False
+        self.objective.product(at.theta, self.mode)
+        curvature = kernels.dot(self.mode, at.theta, NULL, self.p)
+        for j in range(self.p):
+            self.mode[j] /= sqrt(curvature)
+            strength += self.mode[j] * self.mode[j] / self.diagonal[j]
+        return 10 < strength < INFINITY
+
+    cdef void keep_mode(self, const Iterate* at, double length, double* trial) noexcept nogil:
+        """Shift the free coefficients so that the bounds do not push the step along the mode."""
+        cdef const double* upper = self.objective.upper
+        cdef double x, excess, slope, wanted = 0, shift = 0
+        cdef Py_ssize_t j
+        cdef int round
+        for j in range(self.p):
+            self.work[j] = self.free[j] * self.mode[j] / self.diagonal[j]
+            wanted += self.mode[j] * choose(self.free[j], trial[j], at.theta[j])
+        for round in range(4):  # Newton's method on a piecewise linear function
+            excess, slope = -wanted - shift, 1
+            for j in range(self.p):
+                x = trial[j] - shift * self.work[j]
+                excess += self.mode[j] * clip(x, self.floor[j], upper[j])
+                slope += self.mode[j] * self.work[j] * ((x > self.floor[j]) & (x < upper[j]))
+            shift += excess / slope
+        kernels.axpy(-shift, self.work, NULL, trial, self.p)
 
     cdef void set_floor(self, const Iterate* at) noexcept nogil:
         cdef const double* lower = self.objective.lower
@@ -98,14 +131,18 @@ cdef class QuasiNewton(Method):
     cdef double precondition(self, double* v, bint overwrite) noexcept nogil:
         """Return v' M v for the approximate inverse M on the free columns; perhaps set v to M v."""
         cdef Py_ssize_t j
-        cdef double scaled, norm = 0
+        cdef double scaled, norm = 0, along = 0, strength = 1
         if self.has_neighbours:
             return self.neighbours.apply(self.root, v, v if overwrite else NULL)
+        for j in range(self.p if self.has_mode else 0):  # Sherman and Morrison's formula
+            scaled = self.mode[j] * self.root[j] * self.root[j] * self.free[j]
+            along, strength = along + scaled * v[j], strength + scaled * self.mode[j]
         for j in range(self.p):
-            scaled = v[j] * self.root[j] * self.free[j]
-            norm += scaled * scaled
+            scaled = v[j] - along / strength * self.mode[j] if self.has_mode else v[j]
+            scaled *= self.root[j] * self.root[j] * self.free[j]
+            norm += scaled * v[j]
             if overwrite:
-                v[j] = scaled * self.root[j]
+                v[j] = scaled
         return norm
 
     cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil:
@@ -117,7 +154,9 @@ cdef class QuasiNewton(Method):
         cdef Py_ssize_t j, p = self.p
         cdef int age, k
         if self.has_neighbours:
-            self.neighbours.restrict(self.free, knob("DAMP", 1e-2))
+            self.neighbours.restrict(self.free, 0.01)  # undamped, steps overshoot too many bounds
+            self.spent += 25.0 * self.neighbours.n_listed + 100.0 * self.neighbours.n_changed
+        self.spent += 20.0 * p
         for j in range(p):
             w[j] = (at.gradient[j] + at.shift) * self.free[j]
         for age in range(self.n_pairs):
@@ -158,7 +197,7 @@ cdef class QuasiNewton(Method):
         cdef double leniency, allowed = allowance(self.objective, at, tol)
         self.refresh(at, allowed)
         self.find_step(at, True)
-        for round in range(<int>knob("ROUNDS", 2) if self.has_neighbours else 0):
+        for round in range(2 if self.has_neighbours else 0):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
         # Slow progress alone shows nothing, so the gap must be near too. It charges the worst
@@ -185,6 +224,8 @@ cdef class QuasiNewton(Method):
             trial[j] = self.target[j] + (length - 1) * (self.target[j] - at.theta[j])
         for j in range(self.p if length < 0.5 else 0):
             trial[j] = at.theta[j] + length * (self.target[j] - at.theta[j])
+        if self.has_mode and length > 0.05:  # without it, a short enough step is sure to descend
+            self.keep_mode(at, length, trial)
         for j in range(self.p if self.objective.region.has_total else 0):
             self.work[j] = (self.free[j] + 1e-30) / self.diagonal[j]
         project(&self.objective.region, self.floor, self.work, trial)
@@ -195,7 +236,7 @@ cdef class QuasiNewton(Method):
         self.objective.mark_falling(self.work)
         for j in range(self.p):
             if self.work[j] > 0:
-                self.guarded_until[j] = self.n_steps + <int>knob("GUARD", 4)
+                self.guarded_until[j] = self.n_steps + 4
         self.set_floor(at)
         return True
 
@@ -216,6 +257,6 @@ cdef class QuasiNewton(Method):
             turn[j] = new.gradient[j] - old.gradient[j] - shift_change
             decrease -= step[j] * (old.gradient[j] + old.shift + 0.5 * turn[j])
         self.decreases[self.n_steps % WINDOW] = fabs(decrease)
-        self.n_steps += 1
+        self.n_steps, self.spent = self.n_steps + 1, self.spent + 1.2 * self.objective.pass_cost
         self.drift, self.drift_since_build = self.drift + change, self.drift_since_build + change
         return 0

@@ -28,13 +28,14 @@ cdef class Strategy:
     cdef bint ordered, is_operator
     cdef Route route, forced
     cdef Py_ssize_t n_steps, next_review
-    cdef double reviewed_slack, last_value
+    cdef double last_value, last_gain, next_ordering
 
     cdef Route reset(self, Route forced) noexcept nogil
     cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil
     cdef Route cheapest(self) noexcept nogil
     cdef void* enter(self, Route route) except NULL nogil
     cdef int create(self, Route route) except -1 with gil
-    cdef int find_order(self) except -1 with gil
+    cdef int find_order(self, double budget) except -1 with gil
     cdef int review(self, const Iterate* at, double allowed) except -1 nogil
+    cdef int should_factor(self, double gain, double allowed) except -1 nogil
     cdef int fallback(self) except -1 nogil

@@ -42,7 +42,7 @@ cdef class Strategy:
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
         # It takes 15 passes or 15,000, and only trying tells. An operator has no good diagonal.
         self.costs[<int>MATRIX_FREE] = max((500 if self.is_operator else 50) * passes, NEGLIGIBLE)
-        self.forced, self.ordered = forced, False
+        self.forced, self.ordered, self.next_ordering = forced, False, 25 * passes
         if forced:
             return forced
         return ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
@@ -65,8 +65,8 @@ cdef class Strategy:
 
     cdef void* enter(self, Route route) except NULL nogil:
         """The method for a route."""
-        self.route, self.n_steps, self.next_review, self.last_value = route, 0, 4, INFINITY
-        self.reviewed_slack = self.costs[<int>route] = INFINITY
+        self.route, self.n_steps, self.next_review, self.last_value = route, 0, 2, INFINITY
+        self.last_gain = self.costs[<int>route] = INFINITY
         if route == BY_DESCENT:
             return <void*>self.descent
         if route == ACTIVE_SET:
@@ -81,50 +81,64 @@ cdef class Strategy:
             return 0
         if self.layout is None:
             self.layout = Layout(self.objective.reach)
-        layout = self.ordered_layout if self.ordered and self.ordered_layout else self.layout
+        layout = self.ordered_layout if self.ordered else self.layout
         if self.interior is None or self.interior.system.layout is not layout:
             self.interior = Interior(self.objective, self.arena)
             self.interior.system = System(self.objective, layout)
         return 0
 
-    cdef int find_order(self) except -1 with gil:
-        """See whether another order of the columns makes H a narrower band."""
+    cdef int find_order(self, double budget) except -1 with gil:
+        """See whether another order of the columns makes H a band that this budget can factor."""
         from semilog._ordering import banded_layout
 
+        cdef Py_ssize_t widest = 7 * self.objective.reach // 10
+        while widest > 0 and self.interior_cost(widest, 0) > budget:
+            widest = 7 * widest // 10
         model = self.objective.model
-        self.ordered = True
-        if self.ordered_layout is None and model.remote is None:
-            matrices = [model.matrix, model.identity, model.penalty]
-            self.ordered_layout = banded_layout(matrices, self.objective.reach, FACTOR_CAP)
+        matrices = [model.matrix, model.identity, model.penalty]
+        self.ordered_layout = banded_layout(matrices, widest) if model.remote is None else None
         if self.ordered_layout is not None:
-            self.costs[<int>INTERIOR] = self.interior_cost(self.ordered_layout.reach,
-                                                      self.ordered_layout.n_border)
+            self.ordered = True
+            self.costs[<int>INTERIOR] = self.interior_cost(self.ordered_layout.reach, self.ordered_layout.n_border)
         return 0
 
     cdef int review(self, const Iterate* at, double allowed) except -1 nogil:
         """After a step: the route to go on with, or NO_ROUTE when descent has come close."""
-        cdef double spent, needed, other, gain = self.last_value - at.value
+        cdef double gain = self.last_value - at.value
         self.n_steps += 1
-        self.last_value = at.value
         if self.route == BY_DESCENT:
+            self.last_value = at.value
             if self.n_steps >= 30 or gain < 0.3 * (at.value - self.objective.floor):
                 return NO_ROUTE
         elif self.route == MATRIX_FREE and not self.forced and self.n_steps == self.next_review:
-            # Forecast the work left from how far the gap fell in the last half of the work done.
-            spent, needed = self.n_steps * self.objective.pass_cost, INFINITY
-            if at.slack < self.reviewed_slack:
-                needed = spent / 2 * log(at.slack / (1e3 * allowed)) / log(self.reviewed_slack / at.slack)
-            self.reviewed_slack, self.next_review = at.slack, 2 * self.n_steps
-            if not self.ordered and self.n_steps >= 128 and needed > 2 * spent:
-                self.find_order()
-            if self.cheapest() != NO_ROUTE:
-                other = self.costs[<int>self.cheapest()]
-                # The forecast is rough, so the dearer the other route the longer it has to wait.
-                if spent > 2 * other or needed > other and spent > 0.5 * other * other / (
-                    other + 4000 * self.objective.pass_cost
-                ):
-                    return self.cheapest()
+            self.last_value, self.next_review = at.value, 2 * self.n_steps
+            if self.should_factor(max(gain, 0.0), allowed):
+                return self.cheapest()
         return self.route
+
+    cdef int should_factor(self, double gain, double allowed) except -1 nogil:
+        """Forecast the matrix-free work left from how the gain fell as the work done doubled."""
+        cdef double other, spent = self.quasi_newton.spent, needed = 4 * spent
+        if self.last_gain == INFINITY:
+            self.last_gain = gain
+            return False
+        if allowed < gain:
+            needed = 100 * spent
+            if gain < self.last_gain:  # twice what the loss needs, as the gap is slower to close
+                needed = min(needed, spent * log(gain / allowed) / log(2 * self.last_gain / gain))
+        elif self.n_steps < 64:  # only the gap is left, and it has had little time yet
+            needed = spent
+        self.last_gain = gain
+        if not self.ordered and spent > self.next_ordering and needed > 200 * self.objective.pass_cost:
+            self.find_order(needed)
+            self.next_ordering = 8 * spent
+        if self.cheapest() == NO_ROUTE:
+            return False
+        other = self.costs[<int>self.cheapest()]
+        # The forecast is rough, so the dearer the other route the longer it has to wait.
+        return spent > other or needed > other and spent > other * (
+            0.1 + 0.4 * other / (other + 4000 * self.objective.pass_cost)
+        )
 
     cdef int fallback(self) except -1 nogil:
         """The route to try when the present one can make no more progress."""
