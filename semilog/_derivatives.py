@@ -55,6 +55,7 @@ class Point:
         model, theta = self.objective.model, self.theta
         value, gradient = self._evaluate()
         sparse = isinstance(model.matrix, CsrMatrix)
+        H: Any
         if sparse and len(theta) ** 2 > max(4 * model.matrix.data.size, 2**20):
             terms = [
                 to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None

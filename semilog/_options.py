@@ -69,7 +69,7 @@ def check_options(
 
 
 def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[str, Any]:
-    options = {
+    options: dict[str, Any] = {
         name: shape.field(name, given[name], shape.n_rows)
         for name in ("weights", "noise_floor", "offset")
         if name in given

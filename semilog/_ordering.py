@@ -34,7 +34,7 @@ def banded_layout(matrices: Sequence[Matrix | None], widest: int) -> Layout | No
     graph = sp.csr_array(sp.block_array([[None, pattern.T], [pattern, None]]))
     visited = reverse_cuthill_mckee(graph, symmetric_mode=True)
     del graph
-    candidates = [np.arange(len(inner)), visited[visited < len(inner)]]
+    candidates: list[np.ndarray] = [np.arange(len(inner)), visited[visited < len(inner)]]
     reaches = [_reach(pattern, order) for order in candidates]
     if min(reaches) > widest:
         return None

@@ -1,0 +1,9 @@
+from typing import Any
+
+from semilog._core.model import Model
+
+class Objective:
+    model: Model
+    note: Any
+    def __init__(self, model: Model, threads: int) -> None: ...
+    def is_serial(self) -> bool: ...
