@@ -18,6 +18,7 @@ if find_spec("semilog._core.dispatch") is None:
 
 from semilog import losses
 from semilog._config import show_config
+from semilog._core.api import version as _version
 from semilog._grids import difference_operator
 from semilog._problem import Problem
 from semilog._result import ConvergenceWarning, Result, Status
@@ -26,7 +27,7 @@ from semilog._solve import solve, solve_many
 if TYPE_CHECKING:
     from semilog import decision, plot, reference, sklearn, stats  # noqa: F401
 
-__version__ = "0.1.0"
+__version__ = _version
 __all__ = [
     "ConvergenceWarning",
     "Problem",

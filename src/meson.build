@@ -3,9 +3,11 @@ libm = cc.find_library('m', required: false)
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 
 cython_args = [
-  '-3', '-I', meson.current_source_dir(),
+  '-3', '-I', meson.current_source_dir(), '-I', meson.project_source_root(),
   '-X', 'boundscheck=@0@'.format(get_option('boundscheck') ? 'True' : 'False'),
-  '-X', 'wraparound=False,cdivision=True,initializedcheck=False,auto_pickle=False',
+  '-X', 'wraparound=False,cdivision=True,initializedcheck=False',
+  # No user sees these modules, so leave out the code for pickling and introspection.
+  '-X', 'auto_pickle=False,binding=False', '--no-docstrings',
 ]
 # Neither flag changes a value; they only let the compiler vectorise sqrt and selections.
 c_args = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
@@ -25,13 +27,17 @@ modules = [
   'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'interior',
   'correlations', 'neighbours', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
-  'remote', 'block',
+  'remote', 'block', 'api',
 ]
+extras = {
+  'threads': openmp,
+  'api': declare_dependency(compile_args: '-DSEMILOG_VERSION="@0@"'.format(version)),
+}
 foreach name : modules
   py.extension_module(
     name, 'semilog/_core' / name + '.pyx',
     cython_args: cython_args + ['--module-name', 'semilog._core.' + name],
-    c_args: c_args, dependencies: [libm, numpy, name == 'threads' ? openmp : []],
+    c_args: c_args, dependencies: [libm, numpy, extras.get(name, [])],
     subdir: 'semilog/_core', install: true,
   )
 endforeach
