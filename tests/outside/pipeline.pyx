@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """An extension that uses nothing of semilog but its cimport interface."""
 
 from cython.parallel cimport prange, threadid
@@ -43,8 +44,10 @@ cdef class Session:
         Py_ssize_t max_iter=1000,
     ):
         cdef double[::1] theta = np.empty(self.p)
-        cdef const double* start = NULL if theta0 is None else &theta0[0]
+        cdef const double* start = NULL
         cdef sl.Summary summary
+        if theta0 is not None:
+            start = &theta0[0]
         with nogil:
             code = sl.solve(self.handle, column, start, tol, max_iter, &theta[0], &summary)
         sl.check(self.handle, code)
