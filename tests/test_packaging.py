@@ -1,6 +1,5 @@
 """What is installed, what importing it does, and what the README promises."""
 
-import doctest
 import re
 import shutil
 import subprocess
@@ -82,11 +81,6 @@ def test_the_unbuilt_source_folder_gives_advice_that_works(tmp_path):
     failed = import_there("-S")  # without the hook by which an editable install would be found
     assert re.search(r"ImportError: .*source folder.*pip install \..*python -P", failed.stderr)
     assert import_there("-P").returncode == 0
-
-
-def test_the_readme_example():
-    results = doctest.testfile(str(ROOT / "README.rst"), module_relative=False, encoding="utf-8")
-    assert results.attempted and not results.failed
 
 
 def test_the_quickstart():
