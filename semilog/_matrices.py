@@ -67,7 +67,7 @@ def _as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
 def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) -> CsrMatrix:
     narrow = X.indices.dtype == X.indptr.dtype == np.int32
     indices, indptr = (
-        np.require(part, np.int32 if narrow else np.int64, "CA") for part in (X.indices, X.indptr)
+        np.require(part, np.int32 if narrow else np.int64, ["C", "A"]) for part in (X.indices, X.indptr)
     )
     data = np.ascontiguousarray(real_array(name, X.data))
     if not (
