@@ -9,6 +9,7 @@ cdef struct Iterate:
     double* gradient
     double value
     Change change  # from the iterate before
+    bint exact  # False if the gradient of some columns at 0 is stale; then nothing is proved
     # Set by `assess`.
     double shift  # the total's multiplier: gradient + shift is 0 off the bounds at the minimum
     double optimality

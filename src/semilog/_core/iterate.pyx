@@ -22,7 +22,7 @@ cdef double ROUNDING = 16 * DBL_EPSILON  # of a sum, relative to the size of its
 
 cdef int evaluate(Objective objective, Iterate* at) except -1 nogil:
     objective.evaluate(at.theta, at.gradient, &at.change)
-    at.value = at.change.value
+    at.value, at.exact = at.change.value, not objective.narrowed
     return 0
 
 
@@ -71,6 +71,8 @@ cdef void tighten(
     ))
     if at.gap >= height and (objective.signed or objective.n_unseen):
         at.slack = min(height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size))
+    if not at.exact:
+        at.gap = height
 
 
 cdef void assess(Objective objective, Iterate* at) noexcept nogil:

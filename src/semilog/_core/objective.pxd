@@ -16,6 +16,7 @@ cdef class Objective:
     cdef Py_ssize_t p, n_rows, reach
     cdef double pass_cost, gram_cost
     cdef bint has_singletons, has_barrier
+    cdef bint narrowed  # whether passes leave some columns out of the gradient
     cdef Watch watch
 
     # Of the loaded problem.
@@ -43,6 +44,7 @@ cdef class Objective:
     cdef void rein_in_typical(self) noexcept nogil
     cdef bint is_idle(self, Py_ssize_t j) noexcept nogil
     cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil
+    cdef void narrow_to(self, void* matrix) noexcept nogil
     cdef int accept(self) except -1 nogil
     cdef double steepest_fall(self) except -1 nogil
     cdef int mark_falling(self, double* out) except -1 nogil

@@ -11,7 +11,7 @@ from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.model cimport Field, Model, read
 from semilog._core.region cimport excess_total
 from semilog._core.remote cimport RemoteTerm
-from semilog._core.term cimport Survey, Term
+from semilog._core.term cimport RowTerm, Survey, Term
 from semilog._core.terms cimport DataTerm, PenaltyTerm, PriorTerm
 
 
@@ -177,6 +177,12 @@ cdef class Objective:
         if not fabs(change.value) < INFINITY:
             change.value = INFINITY
         return 0
+
+    cdef void narrow_to(self, void* matrix) noexcept nogil:
+        """Pass over this copy of X from now on, or with NULL over X itself."""
+        if matrix or self.narrowed:
+            (<RowTerm>self.data).swept = matrix if matrix else <void*>(<RowTerm>self.data).matrix
+        self.narrowed = matrix != NULL
 
     cdef int accept(self) except -1 nogil:
         cdef int k

@@ -1,15 +1,17 @@
 from semilog._core.iterate cimport Iterate
 from semilog._core.method cimport Method
 from semilog._core.neighbours cimport Neighbours
+from semilog._core.working_set cimport WorkingSet
 
 
 cdef enum:
-    MEMORY = 5
+    MEMORY = 6
     WINDOW = 256
 
 
 cdef class QuasiNewton(Method):
     cdef Neighbours neighbours
+    cdef WorkingSet working_set
     cdef double* steps[MEMORY]
     cdef double* turns[MEMORY]
     cdef int n_pairs, newest

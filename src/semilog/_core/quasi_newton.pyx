@@ -15,6 +15,7 @@ from semilog._core.memory cimport clip, copy, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
 from semilog._core.region cimport Region, project
+from semilog._core.working_set cimport WorkingSet
 
 
 cdef inline double choose(double flag, double yes, double no) noexcept nogil:
@@ -25,6 +26,7 @@ cdef inline double choose(double flag, double yes, double no) noexcept nogil:
 cdef class QuasiNewton(Method):
     def __cinit__(self):
         self.neighbours = Neighbours(self.objective, self.arena)
+        self.working_set = WorkingSet(self.objective, self.arena)
         cdef double entries = self.neighbours.correlations.capacity  # 0 unless X is sparse
         self.has_full_rows = entries == 0 or entries > 0.1 * self.objective.n_rows * self.p
 
@@ -45,6 +47,7 @@ cdef class QuasiNewton(Method):
         self.drift = self.drift_since_build = INFINITY
         self.has_neighbours, self.has_mode, self.unique, self.spent = False, False, UNKNOWN, 0
         self.next_build = 10
+        self.working_set.reset()
         return True
 
     cdef int refresh(self, const Iterate* at, double allowed) except -1 nogil:
@@ -57,8 +60,11 @@ cdef class QuasiNewton(Method):
                 kernels.dot(self.free, self.free, NULL, self.p) / self.p
             )
         )
-        if build or self.drift > 0.6 and self.n_steps >= self.next_refresh:
-            self.objective.diagonal(self.diagonal)
+        cdef bint returned = self.n_steps >= 8 and self.working_set.review(at)
+        if build or returned or self.drift > 0.6 and self.n_steps >= self.next_refresh:
+            self.objective.diagonal(self.work)
+            self.working_set.complete(self.diagonal, self.work)
+            copy(self.diagonal, self.work, self.p)
             for j in range(self.p):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
             self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
@@ -68,9 +74,10 @@ cdef class QuasiNewton(Method):
         # Many columns share each row, so only a small part of a diagonal step is safe.
         kernels.hold_near_bounds(&columns, self.diagonal, 0.02, self.free, self.target)
         if build:
-            self.neighbours.build(self.root, self.free)
+            self.working_set.choose(at)
+            self.neighbours.build(self.root, self.working_set.wanted)
             self.spent += self.neighbours.cost(0.5)
-            self.has_neighbours, self.drift_since_build, self.n_pairs = True, 0, 0
+            self.has_neighbours, self.drift_since_build = True, 0
             self.next_build = 6 * self.n_steps
         return 0
 
@@ -207,7 +214,9 @@ cdef class QuasiNewton(Method):
         self.excess = at.slack
         if at.slack <= leniency * allowed < at.value - self.objective.floor:
             self.excess = min(at.slack, 10 * (self.predicted + self.recent_decrease()))
-        self.polished = at.optimality <= sqrt(tol)
+        self.working_set.plan(self.excess <= allowed)
+        self.excess = self.excess if at.exact else INFINITY
+        self.polished = at.exact and at.optimality <= sqrt(tol)
         return self.predicted == self.predicted
 
     cdef double recent_decrease(self) noexcept nogil:
@@ -243,6 +252,7 @@ cdef class QuasiNewton(Method):
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         cdef Py_ssize_t j
         cdef double decrease = 0, change = max(new.change.rise, new.change.fall)
+        self.working_set.complete(old.gradient, new.gradient)
         self.newest, self.n_pairs = (self.newest + 1) % MEMORY, min(self.n_pairs + 1, MEMORY)
         cdef double* step = self.steps[self.newest]
         cdef double* turn = self.turns[self.newest]

@@ -75,6 +75,7 @@ cdef class Solver:
     cdef int start(self) except -2 nogil
     cdef int start_plainly(self) except -1 nogil
     cdef int arrive(self) except -1 nogil
+    cdef int widen(self) except -1 nogil
     cdef int relax_towards_start(self) except -2 nogil
     cdef int iterate(self, double tol, bint counted) except -2 nogil
     cdef int switch_to(self, Route route, double tol) except -1 nogil

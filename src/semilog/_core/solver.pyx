@@ -89,6 +89,7 @@ cdef class Solver:
         cdef double polishing = 0
         cdef int route, status = RUNNING
         cdef Py_ssize_t n_steps = 0
+        cdef bint exact
         self.best_value, self.best_optimality, self.least_possible = INFINITY, INFINITY, -INFINITY
         self.note_progress(tol)
         route = BY_DESCENT if self.settings.descent and (
@@ -102,19 +103,22 @@ cdef class Solver:
             if status == RUNNING and n_steps >= (self.settings.max_iter if counted else 2000):
                 status = CONVERGED if polishing else MAX_ITER
             if status == RUNNING:
-                n_steps += 1
+                n_steps, exact = n_steps + 1, self.at.exact
                 if self.n_idle < 50 + n_steps // 4 and search(<Method>self.method, &self.at, &self.trial):
                     self.note_progress(tol)
                     self.n_iter += counted
                     status = self.report((<Method>self.method).phase if counted else START)
                     route = self.strategy.review(&self.at, allowance(self.objective, &self.at, tol))
-                else:
+                elif exact:
                     status = CONVERGED if polishing else STALLED
+                else:
+                    self.widen()
             if status == STALLED and self.settings.newton:
                 route = NO_ROUTE if route == BY_DESCENT else self.strategy.fallback()
                 status = RUNNING if route or self.strategy.route == BY_DESCENT else STALLED
             if route == NO_ROUTE:
                 route = self.main_route if self.settings.newton else BY_DESCENT
+        self.widen()
         return self.finish(status, tol) if counted else status
 
     cdef int start(self) except -2 nogil:
@@ -162,6 +166,13 @@ cdef class Solver:
         assess(self.objective, &self.at)
         return 0
 
+    cdef int widen(self) except -1 nogil:
+        """Go back to the whole of X, and to a gradient from it."""
+        if self.objective.narrowed or not self.at.exact:
+            self.objective.narrow_to(NULL)
+            self.arrive()
+        return 0
+
     cdef int relax_towards_start(self) except -2 nogil:
         """Minimise ever less mild losses until the true one is tame: for a box, finite."""
         cdef int stage = self.objective.data.stages, status = RUNNING
@@ -186,6 +197,7 @@ cdef class Solver:
         return status if status == MAX_TIME else NO_DATA if self.objective.model.low.data else STALLED
 
     cdef int switch_to(self, Route route, double tol) except -1 nogil:
+        self.widen()
         self.method, self.n_idle = self.strategy.enter(route), 0
         return (<Method>self.method).begin(&self.at, tol)
 

@@ -60,6 +60,7 @@ cdef struct Part:
 
 cdef class RowTerm(Term):
     cdef Matrix matrix
+    cdef void* swept  # the matrix, or a copy without some columns whose coefficients are 0
     cdef Arena arena
     cdef Rows rows
     cdef double least_loss, best_ratio

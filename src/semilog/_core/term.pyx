@@ -97,6 +97,7 @@ cdef class RowTerm(Term):
     cdef int prepare(self, Matrix matrix, Arena arena, int threads) except -1:
         cdef int k
         self.matrix, self.arena = matrix.for_one_thread(), arena
+        self.swept = <void*>self.matrix
         self.n_rows, self.reach = matrix.n_rows, matrix.reach
         self.has_negatives, self.best_ratio = matrix.has_negatives, 1
         self.has_singletons = isinstance(matrix, CsrMatrix) and (<CsrMatrix>matrix).singletons
@@ -128,8 +129,8 @@ cdef class RowTerm(Term):
 
     cdef void sweep_part(self, int k, int parts) noexcept nogil:
         cdef Part* part = &self.part[k]
-        cdef Py_ssize_t stop, start = self.matrix.split(k, parts)
-        cdef Py_ssize_t end = self.matrix.split(k + 1, parts)
+        cdef Py_ssize_t stop, start = (<Matrix>self.swept).split(k, parts)
+        cdef Py_ssize_t end = (<Matrix>self.swept).split(k + 1, parts)
         cdef Entries entries
         part.change, part.totals = Change(0, 0, 0), Totals(0, 0, 0, 0)
         if k:
@@ -140,7 +141,7 @@ cdef class RowTerm(Term):
             stop = min(start + self.matrix.block, end)
             entries = self.sweep_block(part, start, stop)
             if self.part[0].sums:
-                self.matrix.backward(start, stop, entries, part.factors, part.sums)
+                (<Matrix>self.swept).backward(start, stop, entries, part.factors, part.sums)
             start = stop
 
     cdef Entries sweep_block(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -157,7 +158,7 @@ cdef class RowTerm(Term):
                 copy(mu, base, n)
             else:
                 fill(mu, 0, n)
-            self.matrix.forward(start, stop, self.vector, mu)
+            (<Matrix>self.swept).forward(start, stop, self.vector, mu)
             if self.sweep == EVALUATE:
                 kernels.row_loss(&self.rows, start, n, mu,
                                  self.accepted + start if self.has_accepted else NULL,
@@ -178,7 +179,7 @@ cdef class RowTerm(Term):
             return MAGNITUDES if self.has_negatives else PLAIN
         elif self.sweep == PRODUCT:
             fill(part.stiffness, 0, n)
-            self.matrix.forward(start, stop, self.vector, part.stiffness)
+            (<Matrix>self.swept).forward(start, stop, self.vector, part.stiffness)
             fill(factors, 0, n)
             kernels.axpy(1, part.stiffness, curvature, factors, n)
         elif self.sweep == DIAGONAL:
