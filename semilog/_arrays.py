@@ -45,7 +45,7 @@ def real_array(name: str, value: Any, *, keep_float32: bool = False) -> NDArray[
 
 
 def whole_number(name: str, value: Any, *, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise TypeError(f"{name} must be an integer, got {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}.")

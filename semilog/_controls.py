@@ -3,18 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from semilog._arrays import Floats, non_negative_number, whole_number
 
 PHASES = {"auto": (True, True), "descent": (True, False), "newton": (False, True)}
-DEFAULT_MAX_ITER = 100_000
 
-#: descent, newton, tol, max_iter, max_time, observer, route
-Controls = tuple[bool, bool, float, int, float | None, Callable[..., bool] | None, str | None]
-DEFAULTS: Controls = (True, True, 1e-8, DEFAULT_MAX_ITER, None, None, None)
+
+class Controls(NamedTuple):
+    """The solver's options, as the core unpacks them."""
+
+    descent: bool = True
+    newton: bool = True
+    tol: float = 1e-8
+    max_iter: int = 100_000
+    max_time: float | None = None
+    observer: Callable[..., bool] | None = None
+    route: str | None = None  # forces one method, for tests
+
+
+DEFAULTS = Controls()
 
 
 @dataclass(frozen=True)
@@ -56,10 +66,10 @@ def check_controls(
             return True
         return False
 
-    return (
+    return Controls(
         *PHASES[method],
         tol,
-        DEFAULT_MAX_ITER
+        DEFAULTS.max_iter
         if max_iter is None
         else min(whole_number("max_iter", max_iter, least=0), 2**62),
         None if max_time is None else non_negative_number("max_time", max_time),

@@ -298,7 +298,7 @@ class Problem:
                     method, tol, max_iter, max_time, callback, route, None if self._batched else bar
                 )
                 result = self._run(controls, start, bar)
-        if self._batched or result._status:
+        if np.count_nonzero(result._status) if self._batched else result._status:
             if not self._batched and result._obstacle == INFEASIBLE:
                 raise self._conflict(result.theta)
             warn_if_unfinished(result, stacklevel=3)

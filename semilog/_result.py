@@ -4,12 +4,14 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semilog._arrays import Floats, first_few
+from semilog._core.driver import OUTCOME
 
 
 class Status(IntEnum):
@@ -46,6 +48,7 @@ _NOT_UNIQUE = (
 )
 _UNIQUENESS = (False, True, None)  # by the core's codes 0, 1 and -1
 _STATUSES = tuple(Status)
+_fields_of = itemgetter(*OUTCOME.names or ())
 _RECORD = np.dtype([("phase", "i8"), ("loss", "f8"), ("optimality", "f8"), ("time", "f8")])
 _HISTORY = np.dtype([("phase", "U7"), *_RECORD.descr[1:]])
 
@@ -183,7 +186,7 @@ def _tally(statuses: NDArray[np.integer]) -> str:
 def batch_result(
     theta: Floats, outcomes: NDArray[np.void], names: list[Any] | None, targets: list[Any] | None
 ) -> Result:
-    result = Result([theta, *(outcomes[name] for name in outcomes.dtype.names or ()), None], names)
+    result = Result([theta, *_fields_of(outcomes), None], names)
     result.targets = targets
     return result
 

@@ -1,19 +1,21 @@
 """The functions that check a problem and solve it in one call."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import whole_number
-from semilog._controls import check_controls, count_problems, progress_bar
+from semilog._controls import Controls, check_controls, progress_bar
 from semilog._core import driver
 from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
 from semilog._problem import _TOL, Problem
 from semilog._result import Result, Status, warn_if_unfinished
+
+_Job = tuple[Problem, Any]  # with its start
 
 
 def solve(
@@ -84,72 +86,86 @@ def solve_many(
     list of Result
     """
     controls = check_controls(method, tol, max_iter, max_time, callback, None)
+    deadline = None if max_time is None else time.monotonic() + max_time
     threads = max_threads() if n_threads is None else whole_number("n_threads", n_threads, least=1)
-    prepared = [_as_problem(k, item, threads, options) for k, item in enumerate(problems)]
-    starts = _starts(theta0, prepared)
-    # Small problems share out the threads. The others use them all, one problem after another.
-    small = [
-        k
-        for k, problem in enumerate(prepared)
-        if callback is None and not problem._batched and driver.is_small(problem._model)
-    ]
-    results: dict[int, Result] = {}
-    began = time.monotonic()
-    with progress_bar(progress, len(prepared)) as bar:
-        objectives = [_one_thread_workspace(prepared[k]) for k in small]
-        solved = driver.solve_each(
-            objectives, controls, [starts[k] for k in small], threads, count_problems(bar)
-        )
-        for k, fields in zip(small, solved, strict=True):
-            results[k] = Result(fields, prepared[k]._names)
-        for k, problem in enumerate(prepared):
-            if k not in results:
-                left = None if max_time is None else max(0.0, max_time - (time.monotonic() - began))
-                results[k] = problem._run(
-                    check_controls(method, tol, max_iter, left, callback, None), starts[k], None
-                )
+    items = list(problems)
+    starts = _starts(theta0, len(items))
+    results: list[Result] = []
+    with progress_bar(progress, len(items)) as bar:
+        checked = (_as_problem(k, x, threads, starts[k], options) for k, x in enumerate(items))
+        for group in _groups(checked, threads):
+            for result in _solve_group(group, controls, deadline, threads):
+                results.append(result)
                 if bar is not None:
                     bar.update()
-    ordered = [results[k] for k in range(len(prepared))]
-    if any(result._records is None or result._status for result in ordered):
-        for result in ordered:
-            result.theta[..., result._status == Status.NO_DATA] = float("nan")
-        warn_if_unfinished(ordered, stacklevel=2)
-    return ordered
+    if any(result._records is None or result._status for result in results):
+        for result in results:
+            result.theta[..., result._status == Status.NO_DATA] = np.nan
+        warn_if_unfinished(results, stacklevel=2)
+    return results
 
 
-def _as_problem(k: int, item: Any, threads: int, options: dict[str, Any]) -> Problem:
-    if isinstance(item, Problem):
-        if options:
-            raise TypeError(
-                f"problems[{k}] is a Problem, which has its own options, so solve_many cannot give "
-                f"it {', '.join(options)}. Pass them to Problem."
-            )
-        return item
-    if not isinstance(item, tuple | list) or len(item) != 2:
-        raise TypeError(
-            f"problems[{k}] must be a Problem or a pair (X, y), got {type(item).__name__}."
-        )
+def _groups(problems: Iterable[_Job], threads: int) -> Iterator[list[_Job]]:
+    """Enough work to share out, and little enough that its memory is reused while in cache."""
+    group, values = [], 0
+    for job in problems:
+        group.append(job)
+        values += 500 + len(job[0]._y) * job[0]._model.n_cols
+        if values > 30_000 * threads and len(group) % threads == 0:
+            yield group
+            group, values = [], 0
+    yield group
+
+
+def _solve_group(
+    group: list[_Job], controls: Controls, deadline: float | None, threads: int
+) -> Iterator[Result]:
+    """Small problems share out the threads. The others use them all, one problem after another."""
+
+    def with_time_left() -> Controls:
+        left = None if deadline is None else max(0.0, deadline - time.monotonic())
+        return controls._replace(max_time=left)
+
+    small = {
+        k: _one_thread_workspace(problem)
+        for k, (problem, _) in enumerate(group)
+        if controls.observer is None and not problem._batched and driver.is_small(problem._model)
+    }
+    starts = [group[k][1] for k in small]
+    solved = iter(driver.solve_each(list(small.values()), with_time_left(), starts, threads))
+    for k, (problem, start) in enumerate(group):
+        if k in small:
+            yield Result(next(solved), problem._names)
+        else:
+            yield problem._run(with_time_left(), start, None)
+
+
+def _as_problem(
+    k: int, item: Any, threads: int, theta0: Any, options: dict[str, Any]
+) -> _Job:
+    """Check item k, and return it with its start."""
     try:
-        return Problem(item[0], item[1], n_threads=threads, **options)
+        if isinstance(item, Problem):
+            if options:
+                raise TypeError(
+                    f"a Problem has its own options, so pass {', '.join(options)} to it instead."
+                )
+        elif isinstance(item, (tuple, list)) and len(item) == 2:
+            item = Problem(item[0], item[1], n_threads=threads, **options)
+        else:
+            raise TypeError(f"expected a Problem or a pair (X, y), got {type(item).__name__}.")
+        return item, None if theta0 is None else item._start(theta0)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"problems[{k}]: {error}") from None
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"problems[{k}]: {error}") from error
 
 
-def _starts(theta0: Any, problems: list[Problem]) -> list[Any]:
-    if not (
-        isinstance(theta0, list | tuple)
-        and any(start is None or np.ndim(start) for start in theta0)
-    ):
-        theta0 = [theta0] * len(problems)
-    if len(theta0) != len(problems):
-        raise ValueError(
-            f"theta0 has {len(theta0)} starts, but there are {len(problems)} problems."
-        )
-    return [
-        None if start is None else problem._start(start)
-        for start, problem in zip(theta0, problems, strict=True)
-    ]
+def _starts(theta0: Any, count: int) -> Sequence[Any]:
+    if not (isinstance(theta0, list | tuple) and any(x is None or np.ndim(x) for x in theta0)):
+        return [theta0] * count
+    if len(theta0) != count:
+        raise ValueError(f"theta0 has {len(theta0)} starts, but there are {count} problems.")
+    return theta0
 
 
 def _one_thread_workspace(problem: Problem) -> Objective:

@@ -26,5 +26,4 @@ def solve_each(
     controls: Controls,
     starts: list[NDArray[Any] | None],
     threads: int,
-    progress: Callable[[int], None] | None,
 ) -> list[tuple[Any, ...]]: ...

@@ -71,7 +71,7 @@ class ColumnBlockProblem(Problem):
         return [delayed(function)(*each) for each in zip(self._blocks, *pieces, strict=True)]
 
     def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
-        max_time, observer = controls[4:6]
+        max_time, observer = controls.max_time, controls.observer
         deadline = None if max_time is None else time.time() + max_time
         solve = partial(_Recipe.solve, controls=controls, deadline=deadline)
         finished: Iterator[tuple[int, Any]]
@@ -163,7 +163,7 @@ class _Recipe:
         return getattr(self.make(), name)(*arrays, **keywords)
 
     def solve(self, start: Any, controls: Controls, deadline: float | None) -> tuple[Any, Any]:
-        descent, newton, tol, max_iter, _, observer, route = controls
+        observer = controls.observer
 
         def observe(*progress: Any) -> bool:
             assert observer is not None
@@ -171,5 +171,5 @@ class _Recipe:
 
         model = self.make()._model
         left = None if deadline is None else max(0.0, deadline - time.time())
-        own = descent, newton, tol, max_iter, left, observer and observe, route
+        own = controls._replace(max_time=left, observer=observer and observe)
         return driver.solve_batch(model, own, start, None)

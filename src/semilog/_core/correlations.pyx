@@ -4,10 +4,10 @@ It keeps a float32 copy of the scaled entries of the chosen columns, which are a
 """
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport fabsf, sqrt
 from libc.string cimport memset
 
-from semilog._core.abi cimport Csr
+from semilog._core.abi cimport NEIGHBOURS, Csr
 from semilog._core.matrix cimport CsrMatrix, index_at
 from semilog._core.memory cimport Arena
 from semilog._core.objective cimport Objective
@@ -16,6 +16,16 @@ from semilog._core.term cimport RowTerm
 
 cdef extern from * nogil:
     void __builtin_prefetch(const void* address)
+
+
+cdef inline void offer(Entry* best, int column, float correlation) noexcept nogil:
+    """`best` keeps the NEIGHBOURS - 1 strongest so far, strongest first."""
+    cdef float strength = fabsf(correlation)
+    cdef int a = NEIGHBOURS - 2
+    if strength > best[a].value:
+        while a > 0 and strength > best[a - 1].value:
+            best[a], a = best[a - 1], a - 1
+        best[a] = Entry(column, strength)
 
 
 @cython.final
@@ -77,7 +87,10 @@ cdef class Correlations:
         self.size = size
 
     cdef Py_ssize_t add_row(self, Py_ssize_t j, float* row) noexcept nogil:
-        """Add the correlations of column j with the columns before it; count the additions."""
+        """Add the correlations of column j with the columns before it; count the additions.
+
+        `row` is p + 32 zeros.
+        """
         cdef Py_ssize_t k, additions = 0
         cdef const Entry* entry
         cdef float factor
@@ -90,20 +103,24 @@ cdef class Correlations:
                 entry, additions = entry - 1, additions + 1
         return additions
 
-    cdef Py_ssize_t list_row(self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* out) noexcept nogil:
-        """Move what `add_row` wrote into a list, nearest column first if it can; return its length."""
-        cdef Py_ssize_t b, k, n = 0
+    cdef void clear_row(self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* best) noexcept nogil:
+        """Undo `add_row`, first offering what it wrote to `best` unless that is NULL."""
+        cdef Py_ssize_t b, k
         cdef const Entry* entry
-        if 3 * additions > j:
-            for b in range(j - 1, -1, -1):
-                out[n] = Entry(b, row[b])
-                n += row[b] != 0
+        cdef float weakest
+        cdef int stronger
+        if 20 * additions > j:
+            for k in range(j // 32 * 32, -1 if best else j, -32):  # near columns are often strongest
+                weakest, stronger = best[NEIGHBOURS - 2].value, False
+                for b in range(k, k + 32):
+                    stronger |= fabsf(row[b]) > weakest
+                for b in range(k, k + 32 if stronger else k):
+                    offer(best, b, row[b])
             memset(row, 0, j * sizeof(float))
-            return n
+            return
         for k in range(self.starts[j], self.starts[j + 1]):
             entry = self.entries + self.places[k] - 1
             while entry.column >= 0:
-                out[n] = Entry(entry.column, row[entry.column])
-                n += row[entry.column] != 0
+                if best:
+                    offer(best, entry.column, row[entry.column])
                 row[entry.column], entry = 0, entry - 1
-        return n

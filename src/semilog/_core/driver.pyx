@@ -25,9 +25,9 @@ OUTCOME = np.dtype(
 )
 
 
-cdef Settings settings_from(tuple controls, theta0, bint record) except *:
+cdef Settings settings_from(controls, theta0, bint record) except *:
     cdef Settings settings
-    descent, newton, tol, max_iter, max_time, observer, route = controls
+    descent, newton, tol, max_iter, max_time, observer, route = controls[:]
     settings.descent, settings.newton, settings.tol = descent, newton, tol
     settings.max_iter, settings.route, settings.record = max_iter, ROUTES[route], record
     settings.deadline = INFINITY if max_time is None else now() + max_time
@@ -49,13 +49,16 @@ cdef tuple result_of(Solver solver, const Outcome* outcome):
     )
 
 
-def solve_one(Objective objective not None, tuple controls not None, theta0):
+def solve_one(Objective objective not None, controls, theta0):
     """Return theta, the fields of OUTCOME, and the history as bytes."""
     cdef Settings settings = settings_from(controls, theta0, True)
     cdef Solver solver = Solver(objective, Arena())
     cdef Outcome outcome
-    with nogil:
+    if solve_cost(objective) < 5e3:  # winning the GIL back from another thread would take longer
         solver.solve(0, &settings, &outcome)
+    else:
+        with nogil:
+            solver.solve(0, &settings, &outcome)
     return result_of(solver, &outcome)
 
 
@@ -164,7 +167,7 @@ cdef class Batch(Queue):
         return 0
 
 
-def solve_batch(Model model not None, tuple controls not None, theta0, progress):
+def solve_batch(Model model not None, controls, theta0, progress):
     """Return theta as (p, k) and an array of OUTCOME."""
     cdef Batch batch = Batch()
     cdef cnp.ndarray theta = np.empty((model.n_problems, model.n_cols))
@@ -181,38 +184,42 @@ def solve_batch(Model model not None, tuple controls not None, theta0, progress)
 
 @cython.final
 cdef class Collection(Queue):
-    cdef list objectives, starts, results
-    cdef tuple controls
-    cdef double deadline
+    cdef void** solvers
+    cdef Settings* settings
+    cdef Outcome* outcomes
 
     cdef int work(self, bint leading) except -1:
-        cdef void* solvers[64]
-        cdef Settings settings[64]
-        cdef Outcome outcomes[64]
-        cdef Py_ssize_t k, count, start = self.take(0, leading)
-        while start < self.size:
-            count, arena, alive = min(self.chunk, self.size - start), Arena(), []
-            for k in range(count):
-                alive.append(Solver(self.objectives[start + k], arena))
-                solvers[k] = <void*>alive[k]
-                (<Solver>solvers[k]).objective.watch.cancelled = &self.cancelled
-                settings[k] = settings_from(self.controls, self.starts[start + k], True)
-                settings[k].deadline = self.deadline
-            with nogil:
-                for k in range(count):
-                    (<Solver>solvers[k]).solve(0, &settings[k], &outcomes[k])
-            for k in range(count):
-                self.results[start + k] = result_of(<Solver>solvers[k], &outcomes[k])
-            start = self.take(count, leading)
+        cdef Py_ssize_t k, start, count
+        with nogil:
+            start = self.take(0, leading)
+            while start < self.size:
+                count = min(self.chunk, self.size - start)
+                for k in range(start, start + count):
+                    (<Solver>self.solvers[k]).solve(0, self.settings + k, self.outcomes + k)
+                start = self.take(count, leading)
         return 0
 
 
-def solve_each(list objectives not None, tuple controls not None, list starts not None, int threads, progress):
-    """What `solve_one` returns, for each of some one-threaded objectives. They are used up."""
+def solve_each(list objectives not None, controls, list starts not None, int threads):
+    """What `solve_one` returns, for each of some one-threaded objectives. They are used up.
+
+    Everything that needs the GIL is done before and after, so that the threads never queue for it.
+    """
     cdef Collection queue = Collection()
-    queue.objectives, queue.starts, queue.results = objectives, starts, [None] * len(objectives)
-    queue.controls, queue.deadline = controls, settings_from(controls, None, False).deadline
-    if objectives:
-        cost = sum([solve_cost(objective) for objective in objectives]) / len(objectives)
-        queue.run(len(objectives), cost, threads, progress)
-    return queue.results
+    cdef Settings settings = settings_from(controls, None, True)
+    cdef Py_ssize_t k, n = len(objectives)
+    cdef Arena arena = Arena()
+    cdef Solver solver
+    cdef double cost = 0
+    queue.solvers = <void**>arena.take(n * sizeof(void*))
+    queue.settings = <Settings*>arena.take(n * sizeof(Settings))
+    queue.outcomes = <Outcome*>arena.take(n * sizeof(Outcome))
+    solvers = [Solver(objective, Arena()) for objective in objectives]
+    for k, solver in enumerate(solvers):
+        queue.solvers[k], queue.settings[k] = <void*>solver, settings
+        queue.settings[k].theta0 = field_of(starts[k])
+        solver.objective.watch.cancelled = &queue.cancelled
+        cost += solve_cost(solver.objective)
+    if n:
+        queue.run(n, cost / n, threads, None)
+    return [result_of(<Solver>queue.solvers[k], queue.outcomes + k) for k in range(n)]

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, sqrt
 from semilog._core.abi cimport PADDING, PLAIN, Band, Csr, CsrShape, Entries, Range
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport lapack
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, clip
 from semilog._core.threads cimport parallel, parts_for, share
 
 cnp.import_array()
@@ -243,7 +243,7 @@ cdef class CsrMatrix(Matrix):
         self.in_range = shape.least_index >= 0 and shape.greatest_index < n_cols
         self.canonical = shape.disorders == 0
         self.reach, self.singletons, self.pairs = shape.reach, shape.singletons, shape.pairs
-        cdef double per_pair = 0.6 if shape.reach < 1000 else 3.0  # once H leaves the cache
+        cdef double per_pair = clip(0.5 * (shape.reach / 500.0) ** 2, 0.5, 3)  # H leaves one cache after another
         self.gram_cost = (
             self.pass_cost + 0.1 * shape.run_pairs + per_pair * (shape.pairs - shape.run_pairs)
         )

@@ -1,4 +1,4 @@
-from semilog._core.correlations cimport Correlations, Entry
+from semilog._core.correlations cimport Correlations
 from semilog._core.memory cimport Arena
 from semilog._core.objective cimport Objective
 
@@ -16,7 +16,6 @@ cdef class Neighbours:
     cdef Py_ssize_t* user_starts
     cdef int* users
     cdef float* rows
-    cdef Entry* lists
     cdef double* free
     cdef double* scaled
     cdef double* results
@@ -30,7 +29,7 @@ cdef class Neighbours:
     cdef int build(self, const double* root, const double* free) except -1 nogil
     cdef int sweep(self, bint choosing) except -1 nogil
     cdef void sweep_part(self, int part, int parts) noexcept nogil
-    cdef void choose(self, Py_ssize_t j, const Entry* candidates, Py_ssize_t n) noexcept nogil
+    cdef void choose(self, Py_ssize_t j, Py_ssize_t additions, float* row) noexcept nogil
     cdef void list_users(self) noexcept nogil
     cdef void restrict(self, const double* free, double damping) noexcept nogil
     cdef double apply(self, const double* root, const double* v, double* out) noexcept nogil

@@ -8,7 +8,7 @@ use it are redone.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from semilog._core.abi cimport NEIGHBOUR_PAIRS, NEIGHBOURS
@@ -66,9 +66,8 @@ cdef class Neighbours:
         self.dirty = <bint*>self.arena.take(p * sizeof(bint))
         self.free = self.arena.doubles(p + 1)
         self.scaled, self.results = self.arena.doubles(p + 1), self.arena.doubles(self.parts * (p + 16))
-        self.lists = <Entry*>self.arena.take(self.parts * (p + 16) * sizeof(Entry))
-        self.rows = <float*>self.arena.take(self.parts * (p + 16) * sizeof(float))
-        memset(self.rows, 0, self.parts * (p + 16) * sizeof(float))
+        self.rows = <float*>self.arena.take(self.parts * (p + 48) * sizeof(float))
+        memset(self.rows, 0, self.parts * (p + 48) * sizeof(float))
         return 0
 
     cdef int build(self, const double* root, const double* free) except -1 nogil:
@@ -96,8 +95,7 @@ cdef class Neighbours:
         return 0
 
     cdef void sweep_part(self, int part, int parts) noexcept nogil:
-        cdef float* row = self.rows + part * (self.p + 16)
-        cdef Entry* listed = self.lists + part * (self.p + 16)
+        cdef float* row = self.rows + part * (self.p + 48)
         cdef Py_ssize_t j, k, user, additions
         cdef const int* chosen
         cdef float* gram
@@ -107,7 +105,7 @@ cdef class Neighbours:
                 continue
             additions = self.correlations.add_row(j, row)
             if self.choosing:
-                self.choose(j, listed, self.correlations.list_row(j, additions, row, listed))
+                self.choose(j, additions, row)
             elif additions:
                 for k in range(self.user_starts[j], self.user_starts[j + 1]):
                     user, a = self.users[k] // NEIGHBOURS, self.users[k] % NEIGHBOURS
@@ -115,27 +113,17 @@ cdef class Neighbours:
                     gram = self.grams + user * NEIGHBOUR_PAIRS + a * (a + 1) // 2
                     for b in range(a):
                         gram[b] = row[chosen[b]]
-                if 40 * additions > j:
-                    memset(row, 0, j * sizeof(float))
-                else:
-                    self.correlations.list_row(j, additions, row, listed)
+                self.correlations.clear_row(j, additions, row, NULL)
 
-    cdef void choose(self, Py_ssize_t j, const Entry* candidates, Py_ssize_t n) noexcept nogil:
+    cdef void choose(self, Py_ssize_t j, Py_ssize_t additions, float* row) noexcept nogil:
         """Keep the strongest candidates in order of column, then j, so that each one's part of
         the Gram matrix lies in its own row of H."""
         cdef int* chosen = self.neighbours + j * NEIGHBOURS
         cdef Entry best[NEIGHBOURS]
-        cdef float strength
-        cdef Py_ssize_t k
         cdef int a, b
         for a in range(NEIGHBOURS):
             best[a] = Entry(self.p, 0)
-        for k in range(n):
-            strength, a = fabs(candidates[k].value), NEIGHBOURS - 2
-            if strength > best[a].value:
-                while a > 0 and strength > best[a - 1].value:
-                    best[a], a = best[a - 1], a - 1
-                best[a] = Entry(candidates[k].column, strength)
+        self.correlations.clear_row(j, additions, row, best)
         for a in range(NEIGHBOURS - 1):
             b = a
             while b > 0 and chosen[b - 1] > best[a].column:

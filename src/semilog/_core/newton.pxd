@@ -5,11 +5,13 @@ from semilog._core.quadratic cimport Quadratic
 
 cdef class Newton(Method):
     cdef Quadratic model
-    cdef bint primed, stale, costly
+    cdef bint primed, stale
     cdef int n_steps
     cdef double trust, drift, decrease, contraction
+    cdef double refresh_passes  # what a new Hessian costs
 
     cdef int prepare(self) except -1 nogil
     cdef int first_hessian(self) except -1 nogil
     cdef int fit_linearised(self, Iterate* at) except -1 nogil
+    cdef double steps_left(self) noexcept nogil
     cdef bint is_settled(self, const Iterate* at, double tol) noexcept nogil

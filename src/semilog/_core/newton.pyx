@@ -1,7 +1,7 @@
 """Newton's method with a dense Hessian, each step the exact minimum of the bounded model."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 
 from semilog._core.abi cimport Change
 from semilog._core.iterate cimport Iterate, allowance
@@ -17,7 +17,7 @@ cdef class Newton(Method):
     def __cinit__(self):
         self.model, self.lands_on_bounds = Quadratic(self.objective), True
         cdef double cost = self.objective.gram_cost + cholesky_cost(self.p, self.p)
-        self.costly = cost > max(1.5 * self.objective.pass_cost, 2e4)
+        self.refresh_passes = cost / (self.objective.pass_cost + self.p * self.p) if cost > 2e4 else 0
 
     cdef int prepare(self) except -1 nogil:
         if not self.target:
@@ -109,12 +109,19 @@ cdef class Newton(Method):
             or at.optimality <= 1e-15 and at.gap <= allowance(self.objective, at, tol)
         )
 
+    cdef double steps_left(self) noexcept nogil:
+        """To reach eight digits, if steps go on shrinking as the last one did."""
+        if self.contraction > 0.5:
+            return INFINITY
+        return log(1e-16 * self.objective.unit / self.decrease) / (2 * log(self.contraction))
+
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         """Keep the Hessian while it is all but exact, or costly and still doing well."""
         self.trust *= (1 - min(new.change.rise, 1.0)) ** 2
         self.drift += max(new.change.rise, new.change.fall)
         # An implicit Hessian is always that of the last evaluation, so it cannot be kept.
         self.stale = self.model.face.implicit or self.drift > 1e-3 and (
-            not self.costly or length < 1 or self.contraction > 0.1 or self.trust < 0.01
+            self.refresh_passes < 1.5 or length < 1 or self.trust < 1e-6
+            or self.steps_left() > self.refresh_passes + 3
         )
         return 0

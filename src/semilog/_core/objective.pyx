@@ -12,6 +12,7 @@ from semilog._core.model cimport Field, Model, read
 from semilog._core.region cimport excess_total
 from semilog._core.remote cimport RemoteTerm
 from semilog._core.term cimport RowTerm, Survey, Term
+from semilog._core.threads cimport parts_for
 from semilog._core.terms cimport DataTerm, PenaltyTerm, PriorTerm
 
 
@@ -55,7 +56,7 @@ cdef class Objective:
 
     def is_serial(self):
         """Whether solving it gives the bits that one thread would."""
-        return self.threads == 1 or self.gram_cost + self.pass_cost < 2e4 and self.p < 128
+        return self.threads == 1 or parts_for(max(self.gram_cost, self.pass_cost), 2) == 1 and self.p < 128
 
     cdef int load(self, Py_ssize_t problem) except -1 nogil:
         cdef int k

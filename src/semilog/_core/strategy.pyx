@@ -37,11 +37,13 @@ cdef class Strategy:
             self.costs[<int>ACTIVE_SET] = 8 * n * (passes + 3 * p) + 60 * factor
             self.costs[<int>ACTIVE_SET] *= 1 if n * n <= FACTOR_CAP else INFINITY
         else:
-            self.costs[<int>ACTIVE_SET] = 3 * self.objective.gram_cost + 8 * (factor + passes + p * p)
+            self.costs[<int>ACTIVE_SET] = 2 * self.objective.gram_cost + 8 * (factor + passes + p * p)
             self.costs[<int>ACTIVE_SET] *= 1 if 2 * p * p <= FACTOR_CAP else INFINITY
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
-        # It takes 15 passes or 15,000, and only trying tells. An operator has no good diagonal.
-        self.costs[<int>MATRIX_FREE] = max((500 if self.is_operator else 50) * passes, NEGLIGIBLE)
+        # It takes 15 passes or 15,000, and only trying tells. A prior helps it, and an operator,
+        # which has no exact diagonal, hinders it.
+        passes *= 500 if self.is_operator else 80 if self.objective.prior is None else 30
+        self.costs[<int>MATRIX_FREE] = max(passes, NEGLIGIBLE)
         self.forced, self.ordered, self.next_ordering = forced, False, 25 * passes
         if forced:
             return forced
