@@ -89,12 +89,12 @@ class Products:
     def backward(self, u: Floats) -> Floats:
         return self._apply(self.operator.rmatvec, u, self.shape[1])
 
-    def squares(self, weights: Floats, v: Floats, image: Floats) -> Floats:
+    def squares(self, weights: Floats, v: Floats | None = None, image: Any = None) -> Floats:
         """Estimate (X**2)' weights, given the latest product ``image = X @ v``."""
         if self.entry is None:
             return self._probe(np.sqrt(weights))
         estimate = self.entry * np.abs(self.backward(weights))
-        if v.min() < 0:
+        if v is None or v.min() < 0:
             return estimate
         # That is far too high for a coefficient that dominates its rows, so that they weigh less
         # than their surroundings. There H v / v, which bounds the diagonal, is the better guide.

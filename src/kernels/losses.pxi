@@ -120,6 +120,8 @@ cdef inline Point box_side(vec t, vec mu, vec edge, double sign, double knee) no
         distance -= anchor
         point.value += distance * (point.slope + 0.5 * distance * point.curvature)
         point.slope += distance * point.curvature
+    else:  # any nearer, and rounding in mu could put it on the wrong side
+        point.value = barrier(where(finite, distance - 4e-15 * vabs(edge), distance), point.value)
     point.slope *= sign
     point.curvature = where(finite, point.curvature, splat(0))
     point.stiffness = where(finite, point.stiffness, splat(0))

@@ -11,7 +11,10 @@ from semilog._core.abi cimport PLAIN, Band
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport cholesky, mirror, solve
 from semilog._core.memory cimport Arena, fill
+from semilog._core.method cimport NOT_UNIQUE, UNIQUE, UNKNOWN, Uniqueness
 from semilog._core.objective cimport Objective
+
+cdef double SINGULAR = 1e-13  # an eigenvalue that rounding alone could give
 
 
 @cython.final
@@ -175,31 +178,45 @@ cdef class Face:
                 step[softest] = shortfall - total
         return shift
 
-    cdef double least_eigenvalue(self) noexcept nogil:
-        """Roughly that of the members' Hessian scaled to a unit diagonal, keeping any total."""
-        cdef Py_ssize_t a, j, n = self.factor.n
-        cdef double determinant = 1, norm = 0
-        cdef int attempt, flat = 0
+    cdef double least_eigenvalue(self, double* vector, double seed) noexcept nogil:
+        """Roughly that of the members' Hessian scaled to a unit diagonal. Where it is small,
+        `vector` is left as its eigenvector, by inverse iteration from a start that `seed` picks."""
+        cdef Py_ssize_t a, n = self.factor.n
+        cdef double determinant = 1, norm = 1
+        cdef int attempt
         for a in range(n):
-            flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
-        if flat > self.objective.region.has_total:
-            return 0
-        for a in range(n):
-            determinant /= self.diagonal[self.members[a]] * self.factor.data[
-                a * (self.factor.stride + 1)
-            ] ** 2
+            determinant /= self.diagonal[self.members[a]] * self.factor.data[a * (self.factor.stride + 1)] ** 2
         if determinant > 1e-9:  # with a unit diagonal, no eigenvalue is below determinant / e
             return determinant / 3
         for a in range(n):
-            self.probe[a] = (0.6180339887 * (a + 1) * (a + 2)) % 1 - 0.5
-        for attempt in range(2):  # inverse iteration
-            norm = sqrt(kernels.dot(self.probe, self.probe, NULL, n))
-            if norm == 0:
-                return 1
+            vector[a] = (seed * (a + 1) * (a + 2)) % 1 - 0.5
+        for attempt in range(2):
             for a in range(n):
-                j = self.members[a]
-                self.column[j] = self.probe[a] * sqrt(self.diagonal[j]) / norm
-            self.minimise(self.column, 0, 0, self.probe)
+                vector[a] *= sqrt(self.diagonal[self.members[a]])
+            solve(&self.factor, vector)
             for a in range(n):
-                self.probe[a] *= sqrt(self.diagonal[self.members[a]])
-        return 1 / sqrt(kernels.dot(self.probe, self.probe, NULL, n)) - 10 * self.ridge
+                vector[a] *= sqrt(self.diagonal[self.members[a]])
+            norm = sqrt(kernels.dot(vector, vector, NULL, n))
+            for a in range(n):
+                vector[a] /= norm
+        return 1 / norm - 10 * self.ridge
+
+    cdef Uniqueness uniqueness(self, double least) noexcept nogil:
+        """Whether the members are pinned down, given their least eigenvalue, with its vector in
+        `probe`. A total takes away one flat direction, provided that it changes the sum."""
+        cdef Py_ssize_t a, n = self.factor.n, flat = not least > SINGULAR
+        cdef double unit, total = 0, size = 0, doubt = 0
+        for a in range(n):
+            flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
+        if flat > self.objective.region.has_total:
+            return NOT_UNIQUE
+        if least > SINGULAR:
+            return UNIQUE
+        self.least_eigenvalue(self.column, sqrt(2))
+        if fabs(kernels.dot(self.probe, self.column, NULL, n)) < 1 - 1e-10:
+            return NOT_UNIQUE  # two starts found two flat directions
+        for a in range(n):
+            unit = 1 / sqrt(self.diagonal[self.members[a]])
+            total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
+            doubt += 1e-6 * unit
+        return UNIQUE if fabs(total) > doubt else NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN

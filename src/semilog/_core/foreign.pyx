@@ -29,7 +29,7 @@ cdef class OperatorMatrix(Matrix):
     """`products` is a `semilog._operator.Products`. The whole matrix is one block of rows."""
 
     def __init__(self, products):
-        self.products = products
+        self.products, self.last = products, ()
         self.n_rows, self.n_cols = products.shape
         self.block, self.reach, self.finite = self.n_rows, self.n_cols - 1, True
         self.has_negatives, self.has_empty_rows = products.has_negatives, products.has_empty_rows

@@ -21,9 +21,10 @@ cdef class Interior(Method):
     cdef double* extra
     cdef double* diagonal
     cdef double* step
+    cdef double* tether
     cdef double centre, shift, primal_length, dual_length
 
     cdef int move_inside(self, Iterate* at) except -1 nogil
     cdef double linearise(self, const Iterate* at) noexcept nogil
-    cdef double find_step(self, const Iterate* at) noexcept nogil
+    cdef double find_step(self, const Iterate* at, double centre) noexcept nogil
     cdef double aim(self, const Iterate* at, double complementarity) noexcept nogil

@@ -35,11 +35,14 @@ cdef class Interior(Method):
                 wall.sign, wall.bound = 1 - 2 * k, region.upper if k else region.lower
                 wall.dual, wall.per_slack = self.arena.doubles(p), self.arena.doubles(p)
                 wall.aim, wall.dual_step = self.arena.doubles(p), self.arena.doubles(p)
+            self.tether = self.arena.doubles(p)
             self.step, self.target = self.arena.doubles(p), self.arena.doubles(p)
         self.n_walls, self.n_pairs, self.n_steps, self.unique = 1, 0, 0, UNKNOWN
         if not self.move_inside(at):
             return False
         self.shift = at.shift
+        for j in range(p):  # or the barrier would push theta without end where the loss is flat
+            self.tether[j] = 0.01 / max(self.objective.typical[j], at.theta[j])
         self.centre = max(0.1 * at.slack, allowance(self.objective, at, tol)) / p
         for k in range(2):
             wall = &self.walls[k]
@@ -101,7 +104,7 @@ cdef class Interior(Method):
                 complementarity += slack * wall.dual[j] if wall.dual[j] else 0
         return complementarity
 
-    cdef double find_step(self, const Iterate* at) noexcept nogil:
+    cdef double find_step(self, const Iterate* at, double centre) noexcept nogil:
         """Newton's step towards the walls' aims, and the lengths at which it would meet one.
 
         Returns the slope of the loss along it.
@@ -112,7 +115,8 @@ cdef class Interior(Method):
         cdef Wall wall
         cdef int k
         for j in range(self.p):
-            self.step[j] = -(at.gradient[j] + self.shift) if self.walls[0].dual[j] else 0
+            self.step[j] = -(at.gradient[j] + self.shift + centre * self.tether[j])
+            self.step[j] = self.step[j] if self.walls[0].dual[j] else 0
         for k in range(self.n_walls):
             wall = self.walls[k]
             for j in range(self.p):
@@ -159,12 +163,12 @@ cdef class Interior(Method):
         self.n_steps += 1
         if self.n_steps > 200 or not self.system.factor(self.extra, self.diagonal):
             return False
-        slope = fabs(self.find_step(at))
+        slope = fabs(self.find_step(at, 0))
         # The barrier hides a coefficient that is wrongly at a wall; the gradient does not.
         self.excess = at.slack
         if at.slack <= 1e3 * allowed or at.optimality <= 1e-12:
             for j in range(self.p):  # so does the ridge, as in the active-set method
-                slope += self.system.ridge * fabs(self.step[j]) * self.diagonal[j] * at.theta[j]
+                slope += self.system.ridge * self.objective.roaming * fabs(self.step[j]) * self.diagonal[j] * at.theta[j]
             self.excess = min(2 * (complementarity + slope), at.slack)
         self.polished = self.excess <= 0.01 * allowed
         # A centre far below the remaining decrease would jam the iterates against the walls.
@@ -173,7 +177,7 @@ cdef class Interior(Method):
             for k in range(self.n_walls):
                 for j in range(self.p):
                     self.walls[k].aim[j] = self.centre + (0 if attempt else self.walls[k].aim[j])
-            slope = self.find_step(at)
+            slope = self.find_step(at, self.centre)
             for j in range(self.p):
                 self.target[j] = at.theta[j] + self.primal_length * self.step[j]
             if self.primal_length * slope + self.barrier_change(at.theta, self.target) < 0:
@@ -191,6 +195,8 @@ cdef class Interior(Method):
                 product *= max(1 + wall.sign * (trial[j] - theta[j]) * wall.per_slack[j], 1e-3)
                 if not 1e-100 < product < 1e100:
                     change, product = change + log(product), 1
+        for j in range(self.p):
+            change -= self.tether[j] * (trial[j] - theta[j])
         return -self.centre * (change + log(product))
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:

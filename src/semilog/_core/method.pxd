@@ -31,6 +31,7 @@ cdef class Method:
     cdef void place(self, const Iterate* at, double length, double* trial) noexcept nogil
     cdef double barrier_change(self, const double* theta, const double* trial) noexcept nogil
     cdef int guard(self, const Iterate* at) except -1 nogil
+    cdef bint forget(self) noexcept nogil
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil
 
 

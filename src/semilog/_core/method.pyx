@@ -45,6 +45,10 @@ cdef class Method:
         """Some predictions fell too far. True if `place` will now spare them at the same length."""
         return False
 
+    cdef bint forget(self) noexcept nogil:
+        """The line search failed. True if dropping what earlier steps taught may help."""
+        return False
+
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         return 0
 

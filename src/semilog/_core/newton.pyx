@@ -7,7 +7,7 @@ from semilog._core.abi cimport Change
 from semilog._core.iterate cimport Iterate, allowance
 from semilog._core.linalg cimport cholesky_cost
 from semilog._core.memory cimport fill
-from semilog._core.method cimport NOT_UNIQUE, UNIQUE
+from semilog._core.method cimport NOT_UNIQUE
 from semilog._core.quadratic cimport FREE, Quadratic
 
 
@@ -33,9 +33,8 @@ cdef class Newton(Method):
         if not self.model.face.implicit:
             self.model.free_all()
             if self.model.face.refactor():
-                least = self.model.face.least_eigenvalue()
-            if least > 1e-13:
-                self.unique = UNIQUE
+                least = self.model.face.least_eigenvalue(self.model.face.probe, sqrt(3))
+                self.unique = self.model.face.uniqueness(least)
         self.model.bold = least > (1e-10 if self.p < 200 else 1e-13)
         return 0
 
@@ -78,20 +77,24 @@ cdef class Newton(Method):
         if self.n_steps > 200 or not self.model.solve(at.theta, at.gradient):
             return False
         for j in range(self.p):
-            step = self.target[j] - at.theta[j]
+            step = self.model.move[j]
             decrease -= step * (0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift)
-            hidden += fabs(step) * self.model.face.diagonal[j] * self.target[j]
+            hidden += fabs(step) * self.model.face.diagonal[j] * (self.target[j] + self.objective.typical[j])
         if decrease != decrease:
             return False
         # The loss can fall further than its model does, and faster if curvature has faded. The
-        # ridge leaves a slope behind, which could last for as far again as theta is large.
-        self.excess = 4 * fabs(decrease) / self.trust + self.model.face.ridge * hidden
+        # ridge leaves a slope behind, which could last for as far as theta can roam.
+        self.excess = 4 * fabs(decrease) / self.trust + self.model.face.ridge * hidden * self.objective.roaming
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
             self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)
             and fabs(decrease) <= 1e-3 * allowance(self.objective, at, tol)
         )
         self.decrease = fabs(decrease)
+        if self.contraction > 0.5 and self.model.face.ridge * hidden > max(
+            self.decrease, allowance(self.objective, at, tol) / self.objective.roaming
+        ):
+            self.model.stretch()
         return True
 
     cdef bint is_settled(self, const Iterate* at, double tol) noexcept nogil:
@@ -109,11 +112,11 @@ cdef class Newton(Method):
             or at.optimality <= 1e-15 and at.gap <= allowance(self.objective, at, tol)
         )
 
-    cdef double steps_left(self) noexcept nogil:
+    cdef double steps_left(self, double optimality) noexcept nogil:
         """To reach eight digits, if steps go on shrinking as the last one did."""
         if self.contraction > 0.5:
             return INFINITY
-        return log(1e-16 * self.objective.unit / self.decrease) / (2 * log(self.contraction))
+        return log(1e-8 / optimality) / log(self.contraction) - 1
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         """Keep the Hessian while it is all but exact, or costly and still doing well."""
@@ -122,6 +125,6 @@ cdef class Newton(Method):
         # An implicit Hessian is always that of the last evaluation, so it cannot be kept.
         self.stale = self.model.face.implicit or self.drift > 1e-3 and (
             self.refresh_passes < 1.5 or length < 1 or self.trust < 1e-6
-            or self.steps_left() > self.refresh_passes + 3
+            or self.steps_left(old.optimality) > self.refresh_passes
         )
         return 0

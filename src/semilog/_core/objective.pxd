@@ -34,6 +34,7 @@ cdef class Objective:
     cdef double* typical  # a size for each coefficient; never 0
     cdef double unit, intercept, floor, mass
     cdef bint signed
+    cdef double roaming  # how many times its size the minimiser may plausibly be from theta
     cdef Py_ssize_t n_unseen
     cdef bint warm  # whether the start is known to be near the right face
 

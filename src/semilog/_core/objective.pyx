@@ -52,6 +52,7 @@ cdef class Objective:
                 self.gram_cost += term.gram_cost
                 self.has_singletons |= term.has_singletons
         self.signed = self.data.has_negatives
+        self.roaming = 1e4 if self.signed else 1  # columns that cancel let it go further
         self.has_barrier = model.loss.barrier or self.prior is not None
 
     def is_serial(self):

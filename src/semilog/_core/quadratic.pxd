@@ -29,10 +29,12 @@ cdef class Quadratic:
     cdef void start_at(self, const double* theta) noexcept nogil
     cdef void start_at_vertex(self) noexcept nogil
     cdef int solve(self, const double* centre, const double* gradient) except -1 nogil
+    cdef void measure_moves(self) noexcept nogil
     cdef int update_gradient(self) except -1 nogil
     cdef int find_step(self) except -1 nogil
     cdef double pressure(self, Py_ssize_t j) noexcept nogil
     cdef void hold(self, Py_ssize_t position, Side side) noexcept nogil
     cdef int exchange(self) except -1 nogil
     cdef int walk(self) except -1 nogil
+    cdef int stretch(self) except -1 nogil
     cdef bint step_to_first_bound(self, Py_ssize_t newest) noexcept nogil

@@ -9,9 +9,10 @@ starts from the face on which the last one ended.
 cimport cython
 from libc.math cimport fabs
 
+from semilog._core.dispatch cimport kernels
 from semilog._core.face cimport Face
 from semilog._core.linalg cimport cholesky_cost
-from semilog._core.memory cimport Arena, clip, copy
+from semilog._core.memory cimport Arena, clip, copy, fill
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, excess_total
 from semilog._core.threads cimport now, poll
@@ -97,20 +98,26 @@ cdef class Quadratic:
         self.centre, self.centre_gradient = centre, gradient
         # A slope this small, kept up for as far as theta can go, gains less than rounding hides.
         self.rounding = 2e-15 * min(self.objective.unit / self.objective.mass, 1.0) if self.objective.mass > 0 else 0
+        self.measure_moves()
         if self.bold:
             if self.exchange():
                 return True
             self.bold = False
             self.start_at_vertex()
-        if self.objective.signed:  # columns that cancel let theta go further
-            self.rounding *= 1e-3
+            self.measure_moves()
+        self.rounding /= self.objective.roaming
         return self.walk()
+
+    cdef void measure_moves(self) noexcept nogil:
+        """From here on x follows `move`, which keeps the digits of a step too small to change x."""
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            self.move[j] = self.x[j] - self.centre[j]
 
     cdef int update_gradient(self) except -1 nogil:
         cdef Py_ssize_t j
         cdef bint moved = False
         for j in range(self.p):
-            self.move[j] = self.x[j] - self.centre[j]
             self.gradient[j] = self.centre_gradient[j]
             moved |= self.move[j] != 0
         return self.face.add_product(self.move, self.gradient) if moved else 0
@@ -118,12 +125,13 @@ cdef class Quadratic:
     cdef int find_step(self) except -1 nogil:
         """The step to the minimum on the face, bounds aside. False if H cannot be factored."""
         cdef const Region* region = &self.objective.region
+        cdef double moved = 0, shortfall = region.total
+        cdef Py_ssize_t j
         if not self.face.factored and not self.face.refactor():
             return False
-        self.shift = self.face.minimise(
-            self.gradient, self.shift, -excess_total(region, self.x) if region.has_total else 0,
-            self.step,
-        )
+        for j in range(self.p if region.has_total else 0):
+            shortfall, moved = shortfall - self.centre[j], moved + self.move[j]
+        self.shift = self.face.minimise(self.gradient, self.shift, shortfall - moved, self.step)
         return True
 
     cdef double pressure(self, Py_ssize_t j) noexcept nogil:
@@ -139,6 +147,7 @@ cdef class Quadratic:
         cdef Py_ssize_t j = self.face.members[position]
         self.side[j] = side
         self.x[j] = self.objective.lower[j] if side == AT_LOWER else self.objective.upper[j]
+        self.move[j] = self.x[j] - self.centre[j]
         self.face.remove(position)
 
     cdef int exchange(self) except -1 nogil:
@@ -153,7 +162,8 @@ cdef class Quadratic:
             outside = pressed = 0
             for a in range(n):
                 j = self.face.members[a]
-                self.x[j] += self.step[a]
+                self.move[j] += self.step[a]
+                self.x[j] = self.centre[j] + self.move[j]
                 outside += not region.lower[j] <= self.x[j] <= region.upper[j]
             self.update_gradient()
             for j in range(self.p if n < self.p else 0):
@@ -205,6 +215,31 @@ cdef class Quadratic:
                 poll(&self.objective.watch, now())
         return False
 
+    cdef int stretch(self) except -1 nogil:
+        """Go on along a direction so flat that the ridge, not H, has cut the step short.
+
+        Forming H rounds such curvature away, but products with X still show it.
+        """
+        cdef Py_ssize_t a, n = self.face.factor.n
+        cdef double* direction = self.face.probe
+        cdef double* product = self.face.column
+        cdef double slope = 0, curvature = 0
+        self.objective.product(self.move, self.gradient)
+        kernels.axpy(1, self.centre_gradient, NULL, self.gradient, self.p)
+        self.shift = self.face.minimise(self.gradient, self.shift, 0, self.step)
+        fill(direction, 0, self.p)
+        for a in range(n):
+            direction[self.face.members[a]] = self.step[a]
+        self.objective.product(direction, product)
+        for a in range(n):
+            slope += self.step[a] * (self.gradient[self.face.members[a]] + self.shift)
+            curvature += self.step[a] * product[self.face.members[a]]
+        if slope < 0:
+            for a in range(n):
+                self.step[a] *= -slope / max(curvature, -1e-12 * slope)
+            self.step_to_first_bound(-1)
+        return 0
+
     cdef bint step_to_first_bound(self, Py_ssize_t newest) noexcept nogil:
         """Take as much of the step as the bounds allow. True if one of them stopped it."""
         cdef const Region* region = &self.objective.region
@@ -217,7 +252,8 @@ cdef class Quadratic:
                 blocker, length = a, room / fabs(self.step[a])
         for a in range(n):
             j = self.face.members[a]
-            self.x[j] = clip(self.x[j] + length * self.step[a], region.lower[j], region.upper[j])
+            self.move[j] += length * self.step[a]
+            self.x[j] = clip(self.centre[j] + self.move[j], region.lower[j], region.upper[j])
             self.gradient[j] -= length * (self.gradient[j] + self.shift)
         if blocker < 0:
             return False

@@ -157,7 +157,7 @@ cdef class QuasiNewton(Method):
         cdef double alignment[MEMORY]
         cdef double weight[MEMORY]
         cdef double* w = self.work
-        cdef double total = 0, ones = 0, norm
+        cdef double total, norm
         cdef Py_ssize_t j, p = self.p
         cdef int age, k
         if self.has_neighbours:
@@ -174,14 +174,12 @@ cdef class QuasiNewton(Method):
                 kernels.axpy(-weight[k], self.turns[k], self.free, w, p)
                 if rescale:
                     self.scaling, rescale = alignment[k] / self.precondition(self.turns[k], False), False
-        norm = self.precondition(w, True)
-        if self.objective.region.has_total:
+        if self.objective.region.has_total:  # shift w so that M w sums to 0
             fill(self.ones, 1, p)
-            ones = self.precondition(self.ones, True)
-            total = kernels.dot(w, self.free, NULL, p)
-            if ones > 0:
-                kernels.axpy(-total / ones, self.ones, NULL, w, p)
-                norm -= total * total / ones
+            total = self.precondition(self.ones, True)
+            if total > 0:
+                kernels.axpy(-kernels.dot(self.ones, w, NULL, p) / total, self.free, NULL, w, p)
+        norm = self.precondition(w, True)
         if rescale:  # no pair says how long the step should be, so measure its curvature
             self.objective.product(w, self.ones)
             total = kernels.dot(w, self.ones, NULL, p)
@@ -248,6 +246,11 @@ cdef class QuasiNewton(Method):
                 self.guarded_until[j] = self.n_steps + 4
         self.set_floor(at)
         return True
+
+    cdef bint forget(self) noexcept nogil:
+        cdef bint had_pairs = self.n_pairs > 0
+        self.n_pairs, self.drift, self.next_refresh = 0, INFINITY, 0
+        return had_pairs
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         cdef Py_ssize_t j

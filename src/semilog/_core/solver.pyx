@@ -109,8 +109,10 @@ cdef class Solver:
                     self.n_iter += counted
                     status = self.report((<Method>self.method).phase if counted else START)
                     route = self.strategy.review(&self.at, allowance(self.objective, &self.at, tol))
-                elif exact:
-                    status = CONVERGED if polishing else STALLED
+                elif polishing:
+                    status = CONVERGED
+                elif exact and not (<Method>self.method).forget():
+                    status = STALLED
                 else:
                     self.widen()
             if status == STALLED and self.settings.newton:
@@ -185,6 +187,9 @@ cdef class Solver:
                 self.objective.relax(stage)
                 self.arrive()
             status = self.iterate(1e-3, False) if self.at.value < INFINITY else STALLED
+            # A point inside the box has a relaxed loss below 30 for each side of each row.
+            if status == CONVERGED and self.objective.model.low.data and self.objective.prior is None:
+                stage = 0 if self.at.value - self.at.gap > 100 * self.objective.unit else stage
             stage -= 1
             self.objective.relax(0)
             self.objective.warm = self.is_close = True
