@@ -26,7 +26,7 @@ modules = [
   'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
   'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'solver', 'driver', 'evaluation',
+  'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'track', 'solver', 'driver', 'evaluation',
   'remote', 'block', 'api',
 ]
 extras = {

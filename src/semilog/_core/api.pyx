@@ -104,7 +104,7 @@ cdef int find_minimum(Workspace self, const Request* request) except -1 nogil:
     if outcome.status == NO_DATA:
         fill(request.vector, NAN, self.objective.p)
     else:
-        copy(request.vector, self.solver.at.theta, self.objective.p)
+        copy(request.vector, self.solver.track.at.theta, self.objective.p)
     if request.scalars:
         (<Summary*>request.scalars)[0] = Summary(
             outcome.loss, outcome.optimality, outcome.gap, outcome.n_iter, outcome.status,

@@ -8,10 +8,11 @@ from posix.unistd cimport usleep
 
 import numpy as np
 
+from semilog._core.history cimport Record
 from semilog._core.memory cimport Arena, copy
 from semilog._core.model cimport Model, field_of
 from semilog._core.objective cimport Objective
-from semilog._core.solver cimport INFEASIBLE, NO_DATA, Outcome, Record, Settings, Solver
+from semilog._core.solver cimport INFEASIBLE, NO_DATA, Outcome, Settings, Solver
 from semilog._core.threads cimport fetch_add, now, parts_for, run_team
 
 from semilog._core.strategy import ROUTES
@@ -37,15 +38,16 @@ cdef Settings settings_from(controls, theta0, bint record) except *:
 
 
 cdef tuple result_of(Solver solver, const Outcome* outcome):
-    cdef cnp.npy_intp p = solver.p
+    cdef cnp.npy_intp p = solver.objective.p
+    cdef Py_ssize_t size = solver.history.size * sizeof(Record)
     cdef cnp.ndarray theta = cnp.PyArray_EMPTY(1, &p, cnp.NPY_DOUBLE, 0)
-    copy(<double*>cnp.PyArray_DATA(theta), solver.at.theta, p)
+    copy(<double*>cnp.PyArray_DATA(theta), solver.track.at.theta, p)
     if outcome.status == NO_DATA and outcome.obstacle != INFEASIBLE:  # that one shows the conflict
         theta[:] = NAN
     return (
         theta, outcome.loss, outcome.optimality, outcome.gap, outcome.n_iter, outcome.n_omitted,
         outcome.status, outcome.unique, outcome.obstacle,
-        (<char*>solver.records)[:solver.n_records * sizeof(Record)] if solver.n_records else b"",
+        (<char*>solver.history.records)[:size] if size else b"",
     )
 
 
@@ -161,7 +163,7 @@ cdef class Batch(Queue):
                     solver.solve(k, &self.settings, self.outcomes + k)
                     for j in range(p):
                         self.theta[k * p + j] = (
-                            NAN if self.outcomes[k].status == NO_DATA else solver.at.theta[j]
+                            NAN if self.outcomes[k].status == NO_DATA else solver.track.at.theta[j]
                         )
                 start = self.take(count, leading)
         return 0

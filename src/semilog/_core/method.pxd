@@ -23,7 +23,7 @@ cdef class Method:
     cdef double* target  # where a full step would lead
     cdef double excess  # a cautious estimate of loss - minimum, where the step was proposed
     cdef bint polished  # whether further steps would add nothing worth their cost
-    cdef bint lands_on_bounds
+    cdef double predicted  # decrease, from a method that can converge only by a tight gap
     cdef Uniqueness unique
 
     cdef int begin(self, Iterate* at, double tol) except -1 nogil

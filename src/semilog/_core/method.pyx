@@ -16,6 +16,7 @@ cdef class Method:
 
     def __cinit__(self, Objective objective not None, Arena arena not None):
         self.objective, self.arena, self.p, self.phase = objective, arena, objective.p, NEWTON
+        self.predicted = INFINITY
 
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         """Forget any earlier problem. It may move `at`, and returns False if it cannot start."""

@@ -15,7 +15,7 @@ from semilog._core.quadratic cimport FREE, Quadratic
 @cython.no_gc
 cdef class Newton(Method):
     def __cinit__(self):
-        self.model, self.lands_on_bounds = Quadratic(self.objective), True
+        self.model = Quadratic(self.objective)
         cdef double cost = self.objective.gram_cost + cholesky_cost(self.p, self.p)
         self.refresh_passes = cost / (self.objective.pass_cost + self.p * self.p) if cost > 2e4 else 0
 

@@ -28,7 +28,7 @@ cdef class Objective:
     cdef double* l1_buffer
 
     # Of the loaded problem, once surveyed.
-    cdef bint surveyed
+    cdef bint surveyed, relaxed
     cdef double* pull  # objective >= pull . theta - intercept on the region, unless `signed`
     cdef double* scale  # the unit of each component of the gradient; never 0
     cdef double* typical  # a size for each coefficient; never 0

@@ -61,8 +61,10 @@ cdef class Objective:
 
     cdef int load(self, Py_ssize_t problem) except -1 nogil:
         cdef int k
-        if problem != self.problem:
-            self.problem, self.surveyed = -1, False
+        if problem != self.problem or self.relaxed or self.narrowed:  # an error can leave it so
+            self.problem, self.surveyed, self.relaxed = -1, False, False
+            self.n_terms = 1 + (self.prior is not None) + (self.penalty is not None)
+            self.narrow_to(NULL)
             self.l1 = read(&self.model.l1, problem, self.p, self.l1_buffer)
             self.load_region(problem)
             for k in range(self.n_terms):
@@ -95,7 +97,7 @@ cdef class Objective:
 
     cdef int relax(self, int stage) except -1 nogil:
         cdef bint boxing = stage and self.model.low.data  # penalties have no say in meeting a box
-        self.surveyed = False
+        self.surveyed, self.relaxed = False, stage > 0
         self.data.relax(stage)
         self.l1 = read(&self.model.l1, self.problem, self.p, self.l1_buffer)
         if boxing:

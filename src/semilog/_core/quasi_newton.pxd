@@ -24,7 +24,7 @@ cdef class QuasiNewton(Method):
     cdef double* mode  # H is about diag(H) + mode mode'
     cdef Py_ssize_t* guarded_until
     cdef double decreases[WINDOW]
-    cdef double scaling, drift, drift_since_build, predicted, spent
+    cdef double scaling, drift, drift_since_build, spent
     cdef Py_ssize_t n_steps, next_refresh, next_build
     cdef bint has_neighbours, has_mode, has_full_rows
 

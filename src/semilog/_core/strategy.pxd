@@ -27,15 +27,16 @@ cdef class Strategy:
     cdef double costs[5]  # by route; infinite once it has been tried, or if it cannot fit
     cdef bint ordered, is_operator
     cdef Route route, forced
+    cdef Route main_route  # the one to take once descent has come close
     cdef Py_ssize_t n_steps, next_review
     cdef double last_value, last_gain, next_ordering
 
-    cdef Route reset(self, Route forced) noexcept nogil
+    cdef void reset(self, Route forced) noexcept nogil
     cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil
     cdef Route cheapest(self) noexcept nogil
     cdef void* enter(self, Route route) except NULL nogil
     cdef int create(self, Route route) except -1 with gil
     cdef int find_order(self, double budget) except -1 with gil
-    cdef int review(self, const Iterate* at, double allowed) except -1 nogil
+    cdef int review(self, const Iterate* at, double tol) except -1 nogil
     cdef int should_factor(self, double gain, double allowed) except -1 nogil
     cdef int fallback(self) except -1 nogil

@@ -3,17 +3,17 @@
 cimport cython
 from libc.math cimport INFINITY, log
 
+from semilog._core.abi cimport Band
 from semilog._core.descent cimport Descent
 from semilog._core.face cimport face_capacity, is_implicit
 from semilog._core.interior cimport Interior
-from semilog._core.iterate cimport Iterate
+from semilog._core.iterate cimport Iterate, allowance
 from semilog._core.linalg cimport band_shape, band_size, cholesky_cost
 from semilog._core.memory cimport Arena
 from semilog._core.newton cimport Newton
 from semilog._core.objective cimport Objective
 from semilog._core.quasi_newton cimport QuasiNewton
 from semilog._core.system cimport Layout, System
-from semilog._core.abi cimport Band
 
 ROUTES = {None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE}
 
@@ -29,8 +29,8 @@ cdef class Strategy:
         self.is_operator = objective.model.matrix is not None and not objective.model.matrix.threadable
         self.descent, self.newton = Descent(objective, arena), Newton(objective, arena)
 
-    cdef Route reset(self, Route forced) noexcept nogil:
-        """Start on a problem, and return the route to take once descent has come close."""
+    cdef void reset(self, Route forced) noexcept nogil:
+        """Start on a problem. A `forced` route is the only one taken, apart from descent."""
         cdef double p = self.objective.p, n = face_capacity(self.objective)
         cdef double passes = self.objective.pass_cost, factor = cholesky_cost(<Py_ssize_t>n, <Py_ssize_t>n)
         if is_implicit(self.objective):
@@ -45,9 +45,9 @@ cdef class Strategy:
         passes *= 500 if self.is_operator else 80 if self.objective.prior is None else 30
         self.costs[<int>MATRIX_FREE] = max(passes, NEGLIGIBLE)
         self.forced, self.ordered, self.next_ordering = forced, False, 25 * passes
-        if forced:
-            return forced
-        return ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
+        self.main_route, self.newton.primed = forced, False
+        if not forced:
+            self.main_route = ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
 
     cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil:
         cdef Band band = band_shape(self.objective.p - n_border, reach)
@@ -104,17 +104,17 @@ cdef class Strategy:
             self.costs[<int>INTERIOR] = self.interior_cost(self.ordered_layout.reach, self.ordered_layout.n_border)
         return 0
 
-    cdef int review(self, const Iterate* at, double allowed) except -1 nogil:
-        """After a step: the route to go on with, or NO_ROUTE when descent has come close."""
+    cdef int review(self, const Iterate* at, double tol) except -1 nogil:
+        """After a step: the route to go on with."""
         cdef double gain = self.last_value - at.value
         self.n_steps += 1
         if self.route == BY_DESCENT:
             self.last_value = at.value
             if self.n_steps >= 30 or gain < 0.3 * (at.value - self.objective.floor):
-                return NO_ROUTE
+                return self.main_route
         elif self.route == MATRIX_FREE and not self.forced and self.n_steps == self.next_review:
             self.last_value, self.next_review = at.value, 2 * self.n_steps
-            if self.should_factor(max(gain, 0.0), allowed):
+            if self.should_factor(max(gain, 0.0), allowance(self.objective, at, tol)):
                 return self.cheapest()
         return self.route
 
@@ -144,6 +144,8 @@ cdef class Strategy:
 
     cdef int fallback(self) except -1 nogil:
         """The route to try when the present one can make no more progress."""
+        if self.route == BY_DESCENT and self.forced != BY_DESCENT:
+            return self.main_route
         if self.forced:
             return NO_ROUTE
         if self.route == ACTIVE_SET and self.costs[<int>INTERIOR] < INFINITY:

@@ -1,0 +1,28 @@
+from semilog._core.iterate cimport Iterate
+from semilog._core.method cimport Uniqueness
+from semilog._core.objective cimport Objective
+
+
+cdef class Track:
+    cdef Objective objective
+    cdef Py_ssize_t p
+    cdef Iterate at, trial
+    cdef double* saved
+    cdef double* curvature
+    cdef double* stiffness
+    cdef double best_value, best_optimality
+    cdef double least_possible  # the highest lower bound on the loss so far
+    cdef Py_ssize_t n_idle  # steps since one helped
+    cdef Uniqueness unique
+
+    cdef int arrive(self) except -1 nogil
+    cdef int start_from(self, const double* given) except -1 nogil
+    cdef int start_plainly(self) except -1 nogil
+    cdef int return_to_saved(self) except -1 nogil
+    cdef int widen(self) except -1 nogil
+    cdef void begin_run(self) noexcept nogil
+    cdef void note_progress(self) noexcept nogil
+    cdef int prove_more(self) except -1 nogil
+    cdef int settle_on_bounds(self, double tol) except -1 nogil
+    cdef int conclude(self, bint converged, double tol) except -1 nogil
+    cdef Uniqueness uniqueness(self) noexcept nogil
