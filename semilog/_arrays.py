@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,7 @@ def real_array(name: str, value: Any, *, keep_float32: bool = False) -> NDArray[
     """Return an aligned float array, copying only if it must. Masked and None entries are NaN."""
     if type(value) is not np.ndarray:
         if sp.issparse(value):
-            value = value.toarray()
+            value = cast(sp.csr_array, value).toarray()  # every format has it
         elif isinstance(value, np.ma.MaskedArray):
             return np.where(np.ma.getmaskarray(value), np.nan, real_array(name, value.data))
         elif value is None:

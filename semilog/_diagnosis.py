@@ -84,6 +84,6 @@ def conflict_error(
     rows = np.r_[np.sort(worst[:5]), worst[5:]]
     return ValueError(
         "No theta was found that keeps every prediction strictly inside prediction_bounds. "
-        f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} ({len(rows)} in all). "
-        "Widen their bounds, or give them weight 0."
+        f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} "
+        f"({len(rows)} in all). Widen their bounds, or give them weight 0."
     )

@@ -18,7 +18,7 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
     """Wrap X, sharing its memory where possible. Its values are scanned but not yet judged."""
     if type(X) is not np.ndarray or X.dtype is not FLOAT64 or not X.flags.aligned:
         if sp.issparse(X):
-            return _as_csr(name, X, threads)
+            return as_csr(name, X, threads)
         if hasattr(X, "matvec"):
             from semilog._operator import as_operator
 
@@ -41,7 +41,7 @@ def _check_shape(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} needs at least one row and one column, but its shape is {shape}.")
 
 
-def _as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
+def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
     _check_shape(name, X.shape)
     if X.format == "csr":
         matrix = _wrap_compressed(name, X, X.shape, threads)
@@ -67,7 +67,8 @@ def _as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
 def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) -> CsrMatrix:
     narrow = X.indices.dtype == X.indptr.dtype == np.int32
     indices, indptr = (
-        np.require(part, np.int32 if narrow else np.int64, ["C", "A"]) for part in (X.indices, X.indptr)
+        np.require(part, np.int32 if narrow else np.int64, ["C", "A"])
+        for part in (X.indices, X.indptr)
     )
     data = np.ascontiguousarray(real_array(name, X.data))
     if not (

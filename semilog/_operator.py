@@ -46,7 +46,7 @@ class Products:
         self.entry = None if looks_signed else self._typical_entries(column_sums)
 
     def _probe(self, weights: Floats) -> Floats:
-        """Estimate (X**2)' weights**2: for random signs s, it is the mean of (X' (s weights))**2."""
+        """Estimate (X**2)' weights**2: the mean of (X' (s weights))**2 for standard normal s."""
         rng = np.random.default_rng(1)
         total = np.zeros(self.shape[1])
         for _ in range(_PROBES):

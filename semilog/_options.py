@@ -182,7 +182,8 @@ def _check_region(options: dict[str, Any], shape: Shape) -> None:
         weighted = weighted & ~held
         refuse(
             weighted & (upper == 0),
-            "A positive prior rules out theta = 0, so give it prior_weight 0 where upper is 0: in column {}",
+            "A positive prior rules out theta = 0, so give it prior_weight 0 where upper is 0: "
+            "in column {}",
         )
         upper = np.where(held, 0.0, upper)
     if "total" not in options:

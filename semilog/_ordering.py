@@ -1,6 +1,7 @@
 """An order of the columns in which the Hessian is a narrow band with a small border."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,7 +32,8 @@ def banded_layout(matrices: Sequence[Matrix | None], widest: int) -> Layout | No
     inner = np.setdiff1d(np.arange(p), border)
     pattern = sp.csr_array(sp.vstack([term.astype(bool) for term in terms]))[:, inner]
     # Rows and columns together form a graph with no more edges than X has entries.
-    graph = sp.csr_array(sp.block_array([[None, pattern.T], [pattern, None]]))
+    blocks: list[list[Any]] = [[None, pattern.T], [pattern, None]]
+    graph = sp.csr_array(sp.block_array(blocks))
     visited = reverse_cuthill_mckee(graph, symmetric_mode=True)
     del graph
     candidates: list[np.ndarray] = [np.arange(len(inner)), visited[visited < len(inner)]]

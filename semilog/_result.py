@@ -37,8 +37,10 @@ OBSTACLES = {
 }
 _MESSAGES = {
     Status.CONVERGED: "Converged: the loss is within tol of its minimum.",
-    Status.MAX_ITER: "Reached max_iter before converging. Raise it, or go on from theta0=result.theta.",
-    Status.MAX_TIME: "Reached max_time before converging. Raise it, or go on from theta0=result.theta.",
+    Status.MAX_ITER: "Reached max_iter before converging. Raise it, or go on from "
+    "theta0=result.theta.",
+    Status.MAX_TIME: "Reached max_time before converging. Raise it, or go on from "
+    "theta0=result.theta.",
     Status.STOPPED: "Stopped by the callback.",
     Status.STALLED: "Stalled: no step lowers the loss, yet it could not be shown to be within tol "
     "of its minimum. See gap for how close it is; a prior or an l2 penalty may help.",

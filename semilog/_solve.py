@@ -140,9 +140,7 @@ def _solve_group(
             yield problem._run(with_time_left(), start, None)
 
 
-def _as_problem(
-    k: int, item: Any, threads: int, theta0: Any, options: dict[str, Any]
-) -> _Job:
+def _as_problem(k: int, item: Any, threads: int, theta0: Any, options: dict[str, Any]) -> _Job:
     """Check item k, and return it with its start."""
     try:
         if isinstance(item, Problem):

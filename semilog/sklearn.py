@@ -10,7 +10,7 @@ from semilog._arrays import Floats, non_negative_number, real_array
 from semilog._core.threads import max_threads
 from semilog._extras import require
 from semilog._frames import Axes, Axis, Labelled
-from semilog._matrices import as_matrix, to_scipy
+from semilog._matrices import as_csr, to_scipy
 from semilog._options import Shape, as_loss, by_problem, row_options
 from semilog._problem import Problem
 from semilog._result import Result
@@ -252,7 +252,7 @@ def _with_ones(X: Any) -> Any:
         wider = np.empty_like(X, np.float64, shape=(n, p + 1))
         wider[:, :p], wider[:, p] = X, 1.0
         return wider
-    X = to_scipy(as_matrix("X", X, max_threads()))
+    X = to_scipy(as_csr("X", X, max_threads()))
     X.resize((n, p + 1))
     rows = np.arange(n + 1, dtype=X.indptr.dtype)
     ones = sp.csr_array((np.ones(n), np.full(n, p, rows.dtype), rows), shape=X.shape)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from semilog._arrays import Floats, real_array
 from semilog._core import evaluation
 from semilog._core.block import BlockTerm
-from semilog._core.matrix import CsrMatrix, Matrix
+from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._dask._graphs import Answer, pool, reworded
 from semilog._diagnosis import column_of
@@ -104,7 +104,8 @@ class Block:
     def __init__(
         self, matrix: Matrix, y: Any, options: dict[str, Any], loss: SmoothLoss, first_row: int
     ) -> None:
-        self.matrix, self.y, self.options = matrix, y, options
+        self.matrix = cast(CsrMatrix | DenseMatrix, matrix)  # a block is never an operator
+        self.y, self.options = y, options
         self.loss, self.first_row = loss, first_row
         n_problems = y.shape[1] if y.ndim == 2 else 1
         self.term = BlockTerm(Model(matrix, y, RowLoss(loss), n_problems, 1, options))

@@ -25,13 +25,16 @@ cdef inline mask is_curved(const Columns* c, Py_ssize_t j, vec slope) noexcept n
     return below(2 * vabs(slope) * take(c.stiffness + j, c.p - j), take(c.curvature + j, c.p - j))
 
 
-cdef double worst_slope(const Columns* c, const double* scale, const double* typical) noexcept nogil:
+cdef double worst_slope(
+    const Columns* c, const double* scale, const double* typical
+) noexcept nogil:
     """The optimality measure; infinite if the gradient is not finite."""
-    cdef vec slope, unit, worst = splat(0), check = splat(0)
+    cdef vec slope, unit, room, worst = splat(0), check = splat(0)
     cdef Py_ssize_t j = 0
     while j < c.p:
         slope, unit = slopes(c, j), take(scale + j, c.p - j) + fabs(c.shift)
-        worst = vmax(worst, vmin(vabs(slope) / unit, downhill(c, j, slope) / take(typical + j, c.p - j)))
+        room = downhill(c, j, slope) / take(typical + j, c.p - j)
+        worst = vmax(worst, vmin(vabs(slope) / unit, room))
         check += 0 * slope
         j += LANES
     return lane_max(worst) if lane_sum(check) == 0 else INFINITY
@@ -51,9 +54,11 @@ cdef double gap_price(const Columns* c, const double* pull, double limit) noexce
     return lane_max(price)
 
 
-cdef double gap_sum(const Columns* c, const double* pull, double price, double rounding) noexcept nogil:
-    """`pull` is read only if there is a price. Each gradient is in doubt by `rounding` of itself."""
-    cdef vec slope, gain, total = splat(0)
+cdef double gap_sum(
+    const Columns* c, const double* pull, double price, double rounding
+) noexcept nogil:
+    """`pull` is read only if there is a price. Gradients are in doubt by a relative `rounding`."""
+    cdef vec slope, gain, curved_gain, total = splat(0)
     cdef Py_ssize_t j = 0
     while j < c.p:
         slope = slopes(c, j)
@@ -61,7 +66,8 @@ cdef double gap_sum(const Columns* c, const double* pull, double price, double r
             slope += price * take(pull + j, c.p - j)
         gain = vabs(slope) * downhill(c, j, slope)
         if c.curvature:
-            gain = where(is_curved(c, j, slope), vmin(slope * slope / take(c.curvature + j, c.p - j), gain), gain)
+            curved_gain = slope * slope / take(c.curvature + j, c.p - j)
+            gain = where(is_curved(c, j, slope), vmin(curved_gain, gain), gain)
         total += gain + rounding * vabs(take(c.gradient + j, c.p - j)) * take(c.theta + j, c.p - j)
         j += LANES
     return lane_sum(total)

@@ -154,7 +154,9 @@ cdef inline void outer_tile(
     for k in range(count):
         for a in range(width):
             for v in range(vectors):
-                total[a * vectors + v] += block[k * n + column + a] * load(scaled + k * stride + row + v * LANES)
+                total[a * vectors + v] += (
+                    block[k * n + column + a] * load(scaled + k * stride + row + v * LANES)
+                )
     for a in range(width):
         for v in range(vectors):
             target, k = out.data + (column + a) * out.stride + row + v * LANES, n - row - v * LANES

@@ -41,14 +41,17 @@ cdef inline vec log_ratio(vec mu, vec t, vec octaves) noexcept nogil:
     cdef vec s = (mu - t) / (mu + t)
     cdef vec u = s * s
     cdef vec v = u * u
-    cdef vec odd = 2.0 / 3 + v * (2.0 / 7 + v * (2.0 / 11 + v * (2.0 / 15 + v * (2.0 / 19 + v * (2.0 / 23)))))
+    cdef vec odd = 2.0 / 3 + v * (
+        2.0 / 7 + v * (2.0 / 11 + v * (2.0 / 15 + v * (2.0 / 19 + v * (2.0 / 23))))
+    )
     cdef vec even = 2.0 / 5 + v * (2.0 / 9 + v * (2.0 / 13 + v * (2.0 / 17 + v * (2.0 / 21))))
     return octaves * M_LN2 + s * (2 + u * (odd + u * even))
 
 
 cdef inline vec lift(vec x) noexcept nogil:
     """The octaves, 64, 0 or -64, that take x well inside the normal range."""
-    return where(below(x, splat(1e-290)), splat(64), where(below(splat(1e290), x), splat(-64), splat(0)))
+    cdef mask tiny = below(x, splat(1e-290)), huge = below(splat(1e290), x)
+    return where(tiny, splat(64), where(huge, splat(-64), splat(0)))
 
 
 cdef inline vec lifted(vec x) noexcept nogil:

@@ -31,7 +31,8 @@ cdef struct Running:
 
 
 cdef inline void add_rows(
-    Point point, vec w, vec move, const RowOutputs* out, Py_ssize_t i, Py_ssize_t left, Running* running
+    Point point, vec w, vec move, const RowOutputs* out, Py_ssize_t i, Py_ssize_t left,
+    Running* running,
 ) noexcept nogil:
     running.total += w * point.value
     move *= point.stiffness
@@ -50,7 +51,7 @@ cdef void row_loss(
     const Rows* shared, Py_ssize_t start, Py_ssize_t n, const double* mu, const double* previous,
     const RowOutputs* outputs, Change* change,
 ) noexcept nogil:
-    """Add the loss of rows start .. start + n at `mu` to `change`, with the move from `previous`."""
+    """Add to `change` the loss of rows start .. start + n at `mu` and the move from `previous`."""
     cdef Rows rows = shared[0]  # local copies, which no store can alias
     cdef RowOutputs out = outputs[0]
     cdef Running running = Running(splat(0), splat(0), splat(0))
@@ -89,7 +90,7 @@ cdef void row_loss(
 cdef void row_scale(
     const Rows* shared, Py_ssize_t start, Py_ssize_t n, double* pull, double* masses, Totals* totals
 ) noexcept nogil:
-    """Write the weighted pull and mass of rows start .. start + n, and add their sums to `totals`."""
+    """Write the weighted pull and mass of rows start .. start + n; add their sums to `totals`."""
     cdef Rows rows = shared[0]
     cdef Py_ssize_t i = 0, left
     cdef vec w, t, base = splat(0), weight = base, unit = base, intercept = base, mass = base

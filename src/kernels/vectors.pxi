@@ -13,7 +13,8 @@ cdef Range span(const double* values, Py_ssize_t n) noexcept nogil:
         high, negated_low = vmax(high, v), vmax(negated_low, -v)
         magnitudes |= as_bits(splat(INFINITY)) - as_bits(vabs(v))  # negative only for NaN
         i += LANES
-    return Range(-lane_max(negated_low), lane_max(high), lane_max(-from_bits(magnitudes & as_bits(splat(-0.0)) | as_bits(splat(1)))) > 0)
+    cdef vec signs = from_bits(magnitudes & as_bits(splat(-0.0)) | as_bits(splat(1)))
+    return Range(-lane_max(negated_low), lane_max(high), lane_max(-signs) > 0)
 
 
 cdef inline double dot(

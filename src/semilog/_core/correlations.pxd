@@ -19,4 +19,6 @@ cdef class Correlations:
     cdef int gather(self, const double* scale, Arena arena) except -1 nogil
     cdef void append(self, RowTerm term, const double* scale) noexcept nogil
     cdef Py_ssize_t add_row(self, Py_ssize_t j, float* row) noexcept nogil
-    cdef void clear_row(self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* best) noexcept nogil
+    cdef void clear_row(
+        self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* best
+    ) noexcept nogil

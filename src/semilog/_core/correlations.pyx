@@ -77,7 +77,9 @@ cdef class Correlations:
             root, first = sqrt(term.curvature[i]), size
             entries[size] = Entry(-1, 0)
             size += 1
-            for k in range(index_at(csr.indptr, csr.wide, i), index_at(csr.indptr, csr.wide, i + 1)):
+            for k in range(
+                index_at(csr.indptr, csr.wide, i), index_at(csr.indptr, csr.wide, i + 1)
+            ):
                 j = index_at(csr.indices, csr.wide, k)
                 value = root * csr.data[k] * scale[j]
                 entries[size] = Entry(j, value)
@@ -103,14 +105,17 @@ cdef class Correlations:
                 entry, additions = entry - 1, additions + 1
         return additions
 
-    cdef void clear_row(self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* best) noexcept nogil:
+    cdef void clear_row(
+        self, Py_ssize_t j, Py_ssize_t additions, float* row, Entry* best
+    ) noexcept nogil:
         """Undo `add_row`, first offering what it wrote to `best` unless that is NULL."""
         cdef Py_ssize_t b, k
         cdef const Entry* entry
         cdef float weakest
         cdef int stronger
         if 20 * additions > j:
-            for k in range(j // 32 * 32, -1 if best else j, -32):  # near columns are often strongest
+            # Near columns are often strongest, so they go first.
+            for k in range(j // 32 * 32, -1 if best else j, -32):
                 weakest, stronger = best[NEIGHBOURS - 2].value, False
                 for b in range(k, k + 32):
                     stronger |= fabsf(row[b]) > weakest

@@ -50,5 +50,6 @@ cdef class Descent(Method):
             step, turn = new.theta[j] - old.theta[j], new.gradient[j] - old.gradient[j]
             along += step * turn
             across += step * step / self.metric[j]
-        self.reach = clip(across / along, 1e-12, 4 * max(self.reach * length, 0.5)) if along > 0 else 1
+        cdef double farthest = 4 * max(self.reach * length, 0.5)
+        self.reach = clip(across / along, 1e-12, farthest) if along > 0 else 1
         return 0

@@ -175,7 +175,8 @@ def solve_batch(Model model not None, controls, theta0, progress):
     cdef cnp.ndarray theta = np.empty((model.n_problems, model.n_cols))
     cdef cnp.ndarray outcomes = np.empty(model.n_problems, OUTCOME)
     batch.model, batch.settings = model, settings_from(controls, theta0, False)
-    batch.theta, batch.outcomes = <double*>cnp.PyArray_DATA(theta), <Outcome*>cnp.PyArray_DATA(outcomes)
+    batch.theta = <double*>cnp.PyArray_DATA(theta)
+    batch.outcomes = <Outcome*>cnp.PyArray_DATA(outcomes)
     cdef bint small = is_small(model)
     batch.first = Objective(model, 1 if small else model.threads)
     if model.n_problems:

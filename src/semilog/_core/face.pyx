@@ -29,7 +29,8 @@ cdef class Face:
         if not self.implicit:
             self.hessian = Band(arena.doubles(p * p), p, p - 1, p)
         self.factor = Band(arena.doubles(self.capacity * self.capacity), 0, -1, self.capacity)
-        self.diagonal, self.column, self.probe = arena.doubles(p), arena.doubles(p), arena.doubles(p)
+        self.diagonal, self.column = arena.doubles(p), arena.doubles(p)
+        self.probe = arena.doubles(p)
         self.ones = arena.doubles(self.capacity)
         self.members = <Py_ssize_t*>arena.take(self.capacity * sizeof(Py_ssize_t))
         return 0
@@ -143,11 +144,11 @@ cdef class Face:
     cdef double minimise(
         self, const double* gradient, double shift, double shortfall, double* step
     ) noexcept nogil:
-        """The members' Newton step. Under a total it adds `shortfall`, and returns a new `shift`."""
+        """The members' Newton step. Under a total it adds `shortfall` and returns a new `shift`."""
         cdef Py_ssize_t a, softest, n = self.factor.n
         cdef double total, ones, correction, before, after
-        cdef int attempt
-        for attempt in range(3):
+        cdef int _attempt
+        for _attempt in range(3):
             for a in range(n):
                 step[a] = -(gradient[self.members[a]] + shift)
             solve(&self.factor, step)
@@ -182,15 +183,16 @@ cdef class Face:
         """Roughly that of the members' Hessian scaled to a unit diagonal. Where it is small,
         `vector` is left as its eigenvector, by inverse iteration from a start that `seed` picks."""
         cdef Py_ssize_t a, n = self.factor.n
-        cdef double determinant = 1, norm = 1
-        cdef int attempt
+        cdef double root, determinant = 1, norm = 1
+        cdef int _attempt
         for a in range(n):
-            determinant /= self.diagonal[self.members[a]] * self.factor.data[a * (self.factor.stride + 1)] ** 2
+            root = self.factor.data[a * (self.factor.stride + 1)]
+            determinant /= self.diagonal[self.members[a]] * root ** 2
         if determinant > 1e-9:  # with a unit diagonal, no eigenvalue is below determinant / e
             return determinant / 3
         for a in range(n):
             vector[a] = (seed * (a + 1) * (a + 2)) % 1 - 0.5
-        for attempt in range(2):
+        for _attempt in range(2):
             for a in range(n):
                 vector[a] *= sqrt(self.diagonal[self.members[a]])
             solve(&self.factor, vector)
@@ -219,4 +221,6 @@ cdef class Face:
             unit = 1 / sqrt(self.diagonal[self.members[a]])
             total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
             doubt += 1e-6 * unit
-        return UNIQUE if fabs(total) > doubt else NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN
+        if fabs(total) > doubt:
+            return UNIQUE
+        return NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN

@@ -57,7 +57,8 @@ cdef class Interior(Method):
         """Blend theta with a point well inside the region, as far as the loss's domain allows."""
         cdef const Region* region = &self.objective.region
         cdef Py_ssize_t j
-        cdef double margin = 0, blend = 0.1, limit = at.value + 10 * (at.value - self.objective.floor + self.objective.unit)
+        cdef double blended, margin = 0, blend = 0.1
+        cdef double limit = at.value + 10 * (at.value - self.objective.floor + self.objective.unit)
         cdef double* inside = self.step
         copy(self.target, at.theta, self.p)
         for j in range(self.p):
@@ -75,7 +76,8 @@ cdef class Interior(Method):
         enter(&within, self.extra, inside)
         while blend > 1e-12:
             for j in range(self.p):
-                at.theta[j] = clip(self.target[j] + blend * (inside[j] - self.target[j]), region.lower[j], region.upper[j])
+                blended = self.target[j] + blend * (inside[j] - self.target[j])
+                at.theta[j] = clip(blended, region.lower[j], region.upper[j])
             evaluate(self.objective, at)
             if at.value <= limit:
                 break
@@ -156,7 +158,8 @@ cdef class Interior(Method):
         return clip((reached / complementarity) ** 2, 1e-3, 0.5) * complementarity / self.n_pairs
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
-        cdef double complementarity = self.linearise(at), allowed = allowance(self.objective, at, tol)
+        cdef double complementarity = self.linearise(at)
+        cdef double allowed = allowance(self.objective, at, tol)
         cdef double slope
         cdef Py_ssize_t j
         cdef int k, attempt
@@ -168,7 +171,10 @@ cdef class Interior(Method):
         self.excess = at.slack
         if at.slack <= 1e3 * allowed or at.optimality <= 1e-12:
             for j in range(self.p):  # so does the ridge, as in the active-set method
-                slope += self.system.ridge * self.objective.roaming * fabs(self.step[j]) * self.diagonal[j] * at.theta[j]
+                slope += (
+                    self.system.ridge * self.objective.roaming * fabs(self.step[j])
+                    * self.diagonal[j] * at.theta[j]
+                )
             self.excess = min(2 * (complementarity + slope), at.slack)
         self.polished = self.excess <= 0.01 * allowed
         # A centre far below the remaining decrease would jam the iterates against the walls.

@@ -44,10 +44,14 @@ cdef double total_multiplier(Objective objective, const Iterate* at) noexcept no
 
 cdef double excess_bound(const Columns* columns, const double* pull, double limit) noexcept nogil:
     """The bound above, given pull . t <= limit; `pull` is NULL if there is no such plane."""
-    cdef double price = kernels.gap_price(columns, pull, limit) * (1 + 4 * DBL_EPSILON) if pull else 0
+    cdef double price = (
+        kernels.gap_price(columns, pull, limit) * (1 + 4 * DBL_EPSILON) if pull else 0
+    )
     cdef double bound = kernels.gap_sum(columns, pull, price, ROUNDING)
     if price:
-        bound += price * (limit * (1 + ROUNDING) - kernels.dot(pull, columns.theta, NULL, columns.p))
+        bound += price * (
+            limit * (1 + ROUNDING) - kernels.dot(pull, columns.theta, NULL, columns.p)
+        )
     return bound if bound >= 0 else INFINITY  # NaN proves nothing
 
 
@@ -61,7 +65,9 @@ cdef void tighten(
     cdef double height = max(at.value - objective.floor, 0.0)
     # The floor is a lower bound too. Rounding in the predictions adds to the root of the height.
     if objective.unit > 0:
-        height += ROUNDING * size / objective.unit * (2 * sqrt(height) * sqrt(objective.unit) + ROUNDING * size)
+        height += ROUNDING * size / objective.unit * (
+            2 * sqrt(height) * sqrt(objective.unit) + ROUNDING * size
+        )
     height += 0.5 * ROUNDING * (height + objective.unit) + (DBL_MIN if size else 0)
     columns.curvature, columns.stiffness = curvature, stiffness
     if objective.region.has_total:
@@ -70,7 +76,9 @@ cdef void tighten(
         &columns, NULL if objective.signed else objective.pull, at.value + objective.intercept
     ))
     if at.gap >= height and (objective.signed or objective.n_unseen):
-        at.slack = min(height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size))
+        at.slack = min(
+            height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size)
+        )
     if not at.exact:
         at.gap = height
 

@@ -166,7 +166,8 @@ cdef class DenseMatrix(Matrix):
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
         if self.by_column:
-            kernels.combine(self.data + start, self.stride, self.n_cols, stop - start, PLAIN, v, out)
+            kernels.combine(self.data + start, self.stride, self.n_cols, stop - start,
+                            PLAIN, v, out)
         else:
             kernels.dots(self.data + start * self.stride, self.stride, stop - start, self.n_cols,
                          PLAIN, v, out)
@@ -198,7 +199,8 @@ cdef class DenseMatrix(Matrix):
                 for i in range(n):
                     scratch[i] = sqrt(weight[i])
                 if self.by_column:
-                    kernels.scale_lines(self.data + start, self.stride, p, n, scratch, False, scaled)
+                    kernels.scale_lines(self.data + start, self.stride, p, n, scratch, False,
+                                        scaled)
                 else:
                     kernels.scale_lines(self.data + start * p, p, n, p, scratch, True, scaled)
                 lapack.update(out, first, last, 1, scaled, n if self.by_column else p, n,
@@ -243,7 +245,8 @@ cdef class CsrMatrix(Matrix):
         self.in_range = shape.least_index >= 0 and shape.greatest_index < n_cols
         self.canonical = shape.disorders == 0
         self.reach, self.singletons, self.pairs = shape.reach, shape.singletons, shape.pairs
-        cdef double per_pair = clip(0.5 * (shape.reach / 500.0) ** 2, 0.5, 3)  # H leaves one cache after another
+        # As the reach grows, H leaves one cache after another.
+        cdef double per_pair = clip(0.5 * (shape.reach / 500.0) ** 2, 0.5, 3)
         self.gram_cost = (
             self.pass_cost + 0.1 * shape.run_pairs + per_pair * (shape.pairs - shape.run_pairs)
         )
@@ -255,7 +258,8 @@ cdef class CsrMatrix(Matrix):
             return high if part else 0
         while low < high:
             middle = (low + high) // 2
-            if index_at(self.csr.indptr, self.csr.wide, middle) + 4 * middle < share(work, part, parts):
+            if (index_at(self.csr.indptr, self.csr.wide, middle) + 4 * middle
+                    < share(work, part, parts)):
                 low = middle + 1
             else:
                 high = middle

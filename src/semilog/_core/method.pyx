@@ -54,7 +54,9 @@ cdef class Method:
         return 0
 
 
-cdef double slope_along(const Iterate* at, const Iterate* old, const Iterate* new, Py_ssize_t p) noexcept nogil:
+cdef double slope_along(
+    const Iterate* at, const Iterate* old, const Iterate* new, Py_ssize_t p
+) noexcept nogil:
     cdef double slope = 0
     cdef Py_ssize_t j
     for j in range(p):

@@ -11,7 +11,9 @@ cdef struct Field:
 
 
 cdef Field field_of(object array) except *
-cdef const double* read(const Field* field, Py_ssize_t problem, Py_ssize_t n, double* buffer) noexcept nogil
+cdef const double* read(
+    const Field* field, Py_ssize_t problem, Py_ssize_t n, double* buffer
+) noexcept nogil
 
 
 cdef class RowLoss:

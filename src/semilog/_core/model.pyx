@@ -76,7 +76,8 @@ cdef class Model:
             self.noise_floor = field_of(get("noise_floor"))
             self.low, self.high = field_of(get("low")), field_of(get("high"))
             self.lower, self.upper = field_of(get("lower")), field_of(get("upper"))
-            self.total, self.l1, self.l2 = field_of(get("total")), field_of(get("l1")), field_of(get("l2"))
+            self.total = field_of(get("total"))
+            self.l1, self.l2 = field_of(get("l1")), field_of(get("l2"))
             self.prior, self.prior_weight = field_of(get("prior")), field_of(get("prior_weight"))
             self.identity, self.penalty = get("identity"), get("penalty")
 
@@ -85,7 +86,9 @@ cdef class Model:
         cdef cnp.ndarray y = self.y_array
         cdef Range values
         cdef Py_ssize_t size = cnp.PyArray_SIZE(y)
-        if self.matrix is None or self.matrix.has_empty_rows or self.low.data or self.upper.data or self.prior.data:
+        if self.matrix is None or self.matrix.has_empty_rows:
+            return False
+        if self.low.data or self.upper.data or self.prior.data:
             return False
         if self.total.data and self.lower.data or self.weights.data or self.noise_floor.data:
             return False

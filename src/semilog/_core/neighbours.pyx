@@ -65,7 +65,8 @@ cdef class Neighbours:
         self.listed = <int*>self.arena.take(p * sizeof(int))
         self.dirty = <bint*>self.arena.take(p * sizeof(bint))
         self.free = self.arena.doubles(p + 1)
-        self.scaled, self.results = self.arena.doubles(p + 1), self.arena.doubles(self.parts * (p + 16))
+        self.scaled = self.arena.doubles(p + 1)
+        self.results = self.arena.doubles(self.parts * (p + 16))
         self.rows = <float*>self.arena.take(self.parts * (p + 48) * sizeof(float))
         memset(self.rows, 0, self.parts * (p + 48) * sizeof(float))
         return 0

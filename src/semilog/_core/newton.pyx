@@ -17,7 +17,8 @@ cdef class Newton(Method):
     def __cinit__(self):
         self.model = Quadratic(self.objective)
         cdef double cost = self.objective.gram_cost + cholesky_cost(self.p, self.p)
-        self.refresh_passes = cost / (self.objective.pass_cost + self.p * self.p) if cost > 2e4 else 0
+        cdef double step_cost = self.objective.pass_cost + self.p * self.p
+        self.refresh_passes = cost / step_cost if cost > 2e4 else 0
 
     cdef int prepare(self) except -1 nogil:
         if not self.target:
@@ -79,12 +80,17 @@ cdef class Newton(Method):
         for j in range(self.p):
             step = self.model.move[j]
             decrease -= step * (0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift)
-            hidden += fabs(step) * self.model.face.diagonal[j] * (self.target[j] + self.objective.typical[j])
+            hidden += fabs(step) * self.model.face.diagonal[j] * (
+                self.target[j] + self.objective.typical[j]
+            )
         if decrease != decrease:
             return False
         # The loss can fall further than its model does, and faster if curvature has faded. The
         # ridge leaves a slope behind, which could last for as far as theta can roam.
-        self.excess = 4 * fabs(decrease) / self.trust + self.model.face.ridge * hidden * self.objective.roaming
+        self.excess = (
+            4 * fabs(decrease) / self.trust
+            + self.model.face.ridge * hidden * self.objective.roaming
+        )
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
             self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)

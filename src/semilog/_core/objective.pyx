@@ -57,7 +57,9 @@ cdef class Objective:
 
     def is_serial(self):
         """Whether solving it gives the bits that one thread would."""
-        return self.threads == 1 or parts_for(max(self.gram_cost, self.pass_cost), 2) == 1 and self.p < 128
+        return self.threads == 1 or (
+            parts_for(max(self.gram_cost, self.pass_cost), 2) == 1 and self.p < 128
+        )
 
     cdef int load(self, Py_ssize_t problem) except -1 nogil:
         cdef int k
@@ -144,7 +146,7 @@ cdef class Objective:
         return 0
 
     cdef void rein_in_typical(self) noexcept nogil:
-        """A column that the data barely see looks huge, but a quadratic penalty would forbid that."""
+        """A column that the data barely see looks huge, but a quadratic penalty forbids that."""
         cdef double l2, ceiling, logs = 0
         cdef Py_ssize_t j
         read_into(&self.model.l2, self.problem, 1, 0, &l2)
@@ -161,7 +163,7 @@ cdef class Objective:
         )
 
     cdef double least_curvature(self, Py_ssize_t j) noexcept nogil:
-        """A stand-in for a Hessian diagonal of 0: so small that a step goes to the nearest bound."""
+        """A stand-in for a Hessian diagonal of 0, so small that steps go to the nearest bound."""
         return 1e-14 * self.scale[j] / self.typical[j]
 
     cdef int evaluate(self, const double* theta, double* gradient, Change* change) except -1 nogil:
@@ -224,7 +226,7 @@ cdef class Objective:
         return 0
 
     cdef int hessian(self, Band* out, void** reordered) except -1 nogil:
-        """`reordered`, unless NULL, has each term's matrix with its columns in the order of `out`."""
+        """`reordered`, unless NULL, has each term's matrix in the column order of `out`."""
         cdef int k
         fill(out.data, 0, band_size(out))
         for k in range(self.n_terms):

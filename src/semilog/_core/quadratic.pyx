@@ -97,7 +97,8 @@ cdef class Quadratic:
         """Leave the minimum in `x`, or return False."""
         self.centre, self.centre_gradient = centre, gradient
         # A slope this small, kept up for as far as theta can go, gains less than rounding hides.
-        self.rounding = 2e-15 * min(self.objective.unit / self.objective.mass, 1.0) if self.objective.mass > 0 else 0
+        cdef double unit = self.objective.unit, mass = self.objective.mass
+        self.rounding = 2e-15 * min(unit / mass, 1.0) if mass > 0 else 0
         self.measure_moves()
         if self.bold:
             if self.exchange():
@@ -186,12 +187,12 @@ cdef class Quadratic:
         return False
 
     cdef int walk(self) except -1 nogil:
-        cdef Py_ssize_t j, count, newest = -1
+        cdef Py_ssize_t j, _count, newest = -1
         cdef double pressure, strongest
         for j in range(self.p):
             self.barred[j] = False
         self.update_gradient()
-        for count in range(<Py_ssize_t>self.most_steps):
+        for _count in range(<Py_ssize_t>self.most_steps):
             if not self.find_step():
                 return False
             if self.step_to_first_bound(newest):

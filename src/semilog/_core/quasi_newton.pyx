@@ -14,7 +14,7 @@ from semilog._core.iterate cimport Iterate, allowance, columns_of
 from semilog._core.memory cimport clip, copy, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
-from semilog._core.region cimport Region, project
+from semilog._core.region cimport project
 from semilog._core.working_set cimport WorkingSet
 
 
@@ -55,7 +55,8 @@ cdef class QuasiNewton(Method):
         cdef Py_ssize_t j
         cdef Columns columns = columns_of(self.objective, at)
         cdef bint build = (
-            self.n_steps >= self.next_build and self.drift_since_build > 3 and at.slack > 1e4 * allowed
+            self.n_steps >= self.next_build and self.drift_since_build > 3
+            and at.slack > 1e4 * allowed
             and 2 * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
                 kernels.dot(self.free, self.free, NULL, self.p) / self.p
             )
@@ -68,7 +69,9 @@ cdef class QuasiNewton(Method):
             for j in range(self.p):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
             self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
-            self.has_mode = not build and (self.has_mode or self.n_steps == 0) and self.find_mode(at)
+            self.has_mode = (
+                not build and (self.has_mode or self.n_steps == 0) and self.find_mode(at)
+            )
         self.set_floor(at)
         columns.lower = self.floor
         # Many columns share each row, so only a small part of a diagonal step is safe.
@@ -100,11 +103,11 @@ cdef class QuasiNewton(Method):
         cdef const double* upper = self.objective.upper
         cdef double x, excess, slope, wanted = 0, shift = 0
         cdef Py_ssize_t j
-        cdef int round
+        cdef int _round
         for j in range(self.p):
             self.work[j] = self.free[j] * self.mode[j] / self.diagonal[j]
             wanted += self.mode[j] * choose(self.free[j], trial[j], at.theta[j])
-        for round in range(4):  # Newton's method on a piecewise linear function
+        for _round in range(4):  # Newton's method on a piecewise linear function
             excess, slope = -wanted - shift, 1
             for j in range(self.p):
                 x = trial[j] - shift * self.work[j]
@@ -173,7 +176,8 @@ cdef class QuasiNewton(Method):
                 weight[k] = kernels.dot(self.steps[k], w, NULL, p) / alignment[k]
                 kernels.axpy(-weight[k], self.turns[k], self.free, w, p)
                 if rescale:
-                    self.scaling, rescale = alignment[k] / self.precondition(self.turns[k], False), False
+                    self.scaling = alignment[k] / self.precondition(self.turns[k], False)
+                    rescale = False
         if self.objective.region.has_total:  # shift w so that M w sums to 0
             fill(self.ones, 1, p)
             total = self.precondition(self.ones, True)
@@ -198,11 +202,11 @@ cdef class QuasiNewton(Method):
         return 0
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
-        cdef int round
+        cdef int _round
         cdef double leniency, allowed = allowance(self.objective, at, tol)
         self.refresh(at, allowed)
         self.find_step(at, True)
-        for round in range(2 if self.has_neighbours else 0):
+        for _round in range(2 if self.has_neighbours else 0):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
         # Slow progress alone shows nothing, so the gap must be near too. It charges the worst
@@ -259,11 +263,12 @@ cdef class QuasiNewton(Method):
         self.newest, self.n_pairs = (self.newest + 1) % MEMORY, min(self.n_pairs + 1, MEMORY)
         cdef double* step = self.steps[self.newest]
         cdef double* turn = self.turns[self.newest]
-        cdef double shift_change = 0, weights = 0
+        cdef double weight, shift_change = 0, weights = 0
         if self.objective.region.has_total:  # a turn that is the same for all says nothing
             for j in range(self.p):
-                weights += self.free[j] / self.diagonal[j]
-                shift_change += self.free[j] / self.diagonal[j] * (new.gradient[j] - old.gradient[j])
+                weight = self.free[j] / self.diagonal[j]
+                weights += weight
+                shift_change += weight * (new.gradient[j] - old.gradient[j])
             shift_change = shift_change / weights if weights > 0 else 0
         for j in range(self.p):
             step[j] = new.theta[j] - old.theta[j]

@@ -6,7 +6,9 @@ cdef struct Region:
     double total
 
 
-cdef void project(const Region* region, const double* floor, double* metric, double* x) noexcept nogil
+cdef void project(
+    const Region* region, const double* floor, double* metric, double* x
+) noexcept nogil
 cdef void enter(const Region* region, double* scratch, double* x) noexcept nogil
 cdef void tidy_total(const Region* region, double* x) noexcept nogil
 

@@ -5,7 +5,9 @@ from libc.math cimport fabs
 from semilog._core.memory cimport clip
 
 
-cdef void project(const Region* region, const double* floor, double* metric, double* x) noexcept nogil:
+cdef void project(
+    const Region* region, const double* floor, double* metric, double* x
+) noexcept nogil:
     """Move x to the nearest point of the region that is at or above `floor`.
 
     To meet a total each x[j] moves in proportion to metric[j], which is overwritten. Each round
@@ -33,7 +35,9 @@ cdef void project(const Region* region, const double* floor, double* metric, dou
     tidy_total(region, x)
 
 
-cdef inline double leeway(const Region* region, const double* x, Py_ssize_t j, double excess) noexcept nogil:
+cdef inline double leeway(
+    const Region* region, const double* x, Py_ssize_t j, double excess
+) noexcept nogil:
     return x[j] - region.lower[j] if excess > 0 else min(region.upper[j], region.total) - x[j]
 
 
@@ -48,13 +52,15 @@ cdef void tidy_total(const Region* region, double* x) noexcept nogil:
         weight += room(region, x, j)
     if 0 < fabs(excess) <= weight:
         for j in range(region.p):
-            x[j] = clip(x[j] - excess / weight * room(region, x, j), region.lower[j], region.upper[j])
+            x[j] -= excess / weight * room(region, x, j)
+            x[j] = clip(x[j], region.lower[j], region.upper[j])
     elif fabs(excess) > 1e-15 * region.total:  # some must leave their bounds after all
         weight = 0
         for j in range(region.p):
             weight += leeway(region, x, j, excess)
         for j in range(region.p if weight > 0 else 0):
-            x[j] = clip(x[j] - excess / weight * leeway(region, x, j, excess), region.lower[j], region.upper[j])
+            x[j] -= excess / weight * leeway(region, x, j, excess)
+            x[j] = clip(x[j], region.lower[j], region.upper[j])
     if fabs(excess) > 1e-3 * region.total and fabs(excess_total(region, x)) < 0.5 * fabs(excess):
         tidy_total(region, x)  # a large correction leaves rounding of its own
 

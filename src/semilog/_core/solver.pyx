@@ -58,7 +58,8 @@ cdef class Solver:
             status = self.report(START)
         if status == RUNNING:
             status = self.finish(self.iterate(settings.tol, settings.max_iter, True))
-        outcome.status, outcome.n_iter, outcome.unique = status, self.n_iter, self.track.uniqueness()
+        outcome.status, outcome.n_iter = status, self.n_iter
+        outcome.unique = self.track.uniqueness()
         outcome.loss, outcome.gap = self.track.at.value, self.track.at.gap
         outcome.optimality = self.track.at.optimality
         return 0
@@ -171,7 +172,8 @@ cdef class Solver:
             self.strategy.reset(self.strategy.forced)
             self.objective.relax(stage)
             self.track.arrive()
-            if status == RUNNING and not boxed and self.track.at.optimality > 1e3 and stage < mildest:
+            if (status == RUNNING and not boxed and self.track.at.optimality > 1e3
+                    and stage < mildest):
                 stage += 2  # a poor start can be far up an exponential wall
                 continue
             self.track.begin_run()
@@ -191,7 +193,8 @@ cdef class Solver:
         return MAX_TIME if status == MAX_TIME else NO_DATA if boxed else STALLED
 
     cdef int finish(self, int status) except -2 nogil:
-        if status == CONVERGED and not (self.strategy.route == ACTIVE_SET and self.strategy.newton.polished):
+        cdef bint polished = self.strategy.route == ACTIVE_SET and self.strategy.newton.polished
+        if status == CONVERGED and not polished:
             self.track.settle_on_bounds(self.settings.tol)
         if self.track.conclude(status == CONVERGED, self.settings.tol) and status == STALLED:
             status = CONVERGED

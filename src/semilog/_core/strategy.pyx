@@ -15,7 +15,9 @@ from semilog._core.objective cimport Objective
 from semilog._core.quasi_newton cimport QuasiNewton
 from semilog._core.system cimport Layout, System
 
-ROUTES = {None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE}
+ROUTES = {
+    None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE
+}
 
 cdef double FACTOR_CAP = 2.0 ** 27  # doubles: 1 GiB for a Hessian and its factor
 cdef double NEGLIGIBLE = 3e6  # nanoseconds. Below this, the surer method is always worth it.
@@ -26,18 +28,23 @@ cdef double NEGLIGIBLE = 3e6  # nanoseconds. Below this, the surer method is alw
 cdef class Strategy:
     def __cinit__(self, Objective objective not None, Arena arena not None):
         self.objective, self.arena = objective, arena
-        self.is_operator = objective.model.matrix is not None and not objective.model.matrix.threadable
+        self.is_operator = (
+            objective.model.matrix is not None and not objective.model.matrix.threadable
+        )
         self.descent, self.newton = Descent(objective, arena), Newton(objective, arena)
 
     cdef void reset(self, Route forced) noexcept nogil:
         """Start on a problem. A `forced` route is the only one taken, apart from descent."""
         cdef double p = self.objective.p, n = face_capacity(self.objective)
-        cdef double passes = self.objective.pass_cost, factor = cholesky_cost(<Py_ssize_t>n, <Py_ssize_t>n)
+        cdef double passes = self.objective.pass_cost
+        cdef double factor = cholesky_cost(<Py_ssize_t>n, <Py_ssize_t>n)
         if is_implicit(self.objective):
             self.costs[<int>ACTIVE_SET] = 8 * n * (passes + 3 * p) + 60 * factor
             self.costs[<int>ACTIVE_SET] *= 1 if n * n <= FACTOR_CAP else INFINITY
         else:
-            self.costs[<int>ACTIVE_SET] = 2 * self.objective.gram_cost + 8 * (factor + passes + p * p)
+            self.costs[<int>ACTIVE_SET] = (
+                2 * self.objective.gram_cost + 8 * (factor + passes + p * p)
+            )
             self.costs[<int>ACTIVE_SET] *= 1 if 2 * p * p <= FACTOR_CAP else INFINITY
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
         # It takes 15 passes or 15,000, and only trying tells. A prior helps it, and an operator,
@@ -47,7 +54,9 @@ cdef class Strategy:
         self.forced, self.ordered, self.next_ordering = forced, False, 25 * passes
         self.main_route, self.newton.primed = forced, False
         if not forced:
-            self.main_route = ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
+            self.main_route = (
+                ACTIVE_SET if self.costs[<int>ACTIVE_SET] <= NEGLIGIBLE else self.cheapest()
+            )
 
     cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil:
         cdef Band band = band_shape(self.objective.p - n_border, reach)
@@ -101,7 +110,9 @@ cdef class Strategy:
         self.ordered_layout = banded_layout(matrices, widest) if model.remote is None else None
         if self.ordered_layout is not None:
             self.ordered = True
-            self.costs[<int>INTERIOR] = self.interior_cost(self.ordered_layout.reach, self.ordered_layout.n_border)
+            self.costs[<int>INTERIOR] = self.interior_cost(
+                self.ordered_layout.reach, self.ordered_layout.n_border
+            )
         return 0
 
     cdef int review(self, const Iterate* at, double tol) except -1 nogil:
@@ -131,7 +142,8 @@ cdef class Strategy:
         elif self.n_steps < 64:  # only the gap is left, and it has had little time yet
             needed = spent
         self.last_gain = gain
-        if not self.ordered and spent > self.next_ordering and needed > 200 * self.objective.pass_cost:
+        if (not self.ordered and spent > self.next_ordering
+                and needed > 200 * self.objective.pass_cost):
             self.find_order(needed)
             self.next_ordering = 8 * spent
         if self.cheapest() == NO_ROUTE:

@@ -6,9 +6,8 @@ The border holds the few columns, such as an intercept, that would make the band
 cimport cython
 cimport numpy as cnp
 
-from semilog._core.abi cimport Band
 from semilog._core.dispatch cimport kernels
-from semilog._core.linalg cimport band_shape, band_size, cholesky, solve
+from semilog._core.linalg cimport band_shape, band_size, cholesky, solve as cholesky_solve
 from semilog._core.memory cimport Arena, fill
 from semilog._core.objective cimport Objective
 
@@ -50,11 +49,12 @@ cdef class System:
 
     cdef int factor(self, const double* extra, double* diagonal) except -1 nogil:
         """Factor at the point last evaluated, and write the diagonal of H. False if that fails."""
+        cdef void** reordered = &self.layout.reordered[0] if self.layout.order else NULL
         cdef double* entry
         cdef Py_ssize_t a, j
         self.ridge = 1e-14
         while self.ridge < 1e-7:
-            self.objective.hessian(&self.band, &self.layout.reordered[0] if self.layout.order else NULL)
+            self.objective.hessian(&self.band, reordered)
             for a in range(self.band.n):
                 entry, j = self.band.data + a * (self.band.stride + 1), self.index(a)
                 diagonal[j] = entry[0]
@@ -79,7 +79,7 @@ cdef class System:
             self.objective.product(self.work, self.column)
             for a in range(n):
                 self.border[b * n + a] = self.solved_border[b * n + a] = self.column[self.index(a)]
-            solve(&self.band, self.solved_border + b * n)
+            cholesky_solve(&self.band, self.solved_border + b * n)
             for a in range(b, width):
                 entries[a] = self.column[self.index(n + a)]
             diagonal[j] = entries[b]
@@ -94,14 +94,14 @@ cdef class System:
     cdef void divide(self, double* x) noexcept nogil:
         cdef Py_ssize_t a, b, n = self.band.n
         if not self.layout.order:
-            solve(&self.band, x)
+            cholesky_solve(&self.band, x)
             return
         for a in range(self.p):
             self.work[a] = x[self.index(a)]
-        solve(&self.band, self.work)
+        cholesky_solve(&self.band, self.work)
         for b in range(self.corner.n):
             self.work[n + b] -= kernels.dot(self.border + b * n, self.work, NULL, n)
-        solve(&self.corner, self.work + n)
+        cholesky_solve(&self.corner, self.work + n)
         for b in range(self.corner.n):
             kernels.axpy(-self.work[n + b], self.solved_border + b * n, NULL, self.work, n)
         for a in range(self.p):

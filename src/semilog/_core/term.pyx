@@ -58,7 +58,7 @@ cdef class Term:
         return 0
 
     cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil:
-        """`reordered`, unless None, is this term's matrix with its columns in the order of `out`."""
+        """`reordered`, unless None, is this term's matrix in the column order of `out`."""
         return 0
 
     cdef int add_separable(self, double* curvature, double* stiffness) except -1 nogil:
@@ -265,7 +265,8 @@ cdef class RowTerm(Term):
         cdef int k, parts = parts_for(matrix.gram_cost, self.threads)
         cdef bint private = size <= PRIVATE_HESSIAN and 4 * size * parts < matrix.gram_cost
         # Rounds of a tenth of a second leave room for Ctrl-C.
-        cdef int round, rounds = 1 + <int>min(matrix.gram_cost / (1e8 * parts), 1e6) * matrix.threadable
+        cdef int round
+        cdef int rounds = 1 + <int>min(matrix.gram_cost / (1e8 * parts), 1e6) * matrix.threadable
         for k in range(parts):
             if matrix.gram_scratch and not self.part[k].scratch:
                 self.part[k].scratch = self.arena.doubles(matrix.gram_scratch)
@@ -316,6 +317,8 @@ cdef class RowTerm(Term):
                 if index_at(csr.indptr, csr.wide, i + 1) == k + 1:
                     j = index_at(csr.indices, csr.wide, k)
                     curvature[j] += self.curvature[i] * csr.data[k] * csr.data[k]
-                    stiffness[j] = max(stiffness[j], fabs(outputs.stiffness[i - start] * csr.data[k]))
+                    stiffness[j] = max(
+                        stiffness[j], fabs(outputs.stiffness[i - start] * csr.data[k])
+                    )
             start = stop
         return 0

@@ -72,7 +72,7 @@ cdef void parallel(Task task, void* context, int parts) noexcept nogil:
 
 
 cdef int parts_for(double cost, int threads) noexcept nogil:
-    """How many threads `cost` nanoseconds of work can keep busy for longer than it takes to start."""
+    """How many threads `cost` nanoseconds of work keep busy for longer than they take to start."""
     return <int>max(1.0, min(<double>threads, cost / 15e3))
 
 

@@ -34,7 +34,9 @@ cdef class WorkingSet:
         cdef Py_ssize_t j, count = 0
         cdef bint wanted
         for j in range(self.p):
-            wanted = (at.theta[j] > 0) | (at.gradient[j] + at.shift < 0.03 * self.objective.scale[j])
+            wanted = (
+                (at.theta[j] > 0) | (at.gradient[j] + at.shift < 0.03 * self.objective.scale[j])
+            )
             self.wanted[j], count = wanted, count + wanted
         return count
 
@@ -43,7 +45,9 @@ cdef class WorkingSet:
         cdef Py_ssize_t j, count
         cdef bint outgrown = False
         self.unchecked = 0 if at.exact and self.active else self.unchecked + 1
-        if self.narrow is None or self.objective.region.has_total or not at.exact or 0 < self.unchecked < 8:
+        if self.narrow is None or self.objective.region.has_total:
+            return False
+        if not at.exact or 0 < self.unchecked < 8:
             return False
         self.unchecked, count = 0, self.choose(at)
         for j in range(self.p if self.active else 0):
@@ -70,7 +74,9 @@ cdef class WorkingSet:
         copy(self.kept, self.wanted, self.p)
         indptr[0] = 0
         for i in range(n):
-            for k in range(index_at(whole.indptr, whole.wide, i), index_at(whole.indptr, whole.wide, i + 1)):
+            for k in range(
+                index_at(whole.indptr, whole.wide, i), index_at(whole.indptr, whole.wide, i + 1)
+            ):
                 j = index_at(whole.indices, whole.wide, k)
                 data[size], indices[size] = whole.data[k], j
                 size += <Py_ssize_t>kept[j]
