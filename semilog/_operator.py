@@ -46,11 +46,11 @@ class Products:
         self.entry = None if looks_signed else self._typical_entries(column_sums)
 
     def _probe(self, weights: Floats) -> Floats:
-        """Estimate (X**2)' weights**2: the mean of (X' (s weights))**2 for standard normal s."""
+        """Estimate (X**2)' weights**2: the mean of (X' (s weights))**2 for random signs s."""
         rng = np.random.default_rng(1)
         total = np.zeros(self.shape[1])
         for _ in range(_PROBES):
-            total += self.backward(weights * rng.standard_normal(len(weights))) ** 2
+            total += self.backward(weights * rng.choice([-1.0, 1.0], len(weights))) ** 2
         return total / _PROBES
 
     def _typical_entries(self, column_sums: Floats) -> Floats:

@@ -13,5 +13,6 @@ cdef class Newton(Method):
     cdef int prepare(self) except -1 nogil
     cdef int first_hessian(self) except -1 nogil
     cdef int fit_linearised(self, Iterate* at) except -1 nogil
+    cdef void remove_bias(self, Iterate* at) noexcept nogil
     cdef double steps_left(self, double optimality) noexcept nogil
     cdef bint is_settled(self, const Iterate* at, double tol) noexcept nogil

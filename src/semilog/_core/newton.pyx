@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, log, sqrt
 
 from semilog._core.abi cimport Change
+from semilog._core.dispatch cimport kernels
 from semilog._core.iterate cimport Iterate, allowance
 from semilog._core.linalg cimport cholesky_cost
 from semilog._core.memory cimport fill
@@ -52,7 +53,18 @@ cdef class Newton(Method):
         self.primed = self.model.solve(at.theta, at.gradient)
         if self.primed:
             self.place(at, 1, at.theta)
+            self.remove_bias(at)
         return self.primed
+
+    cdef void remove_bias(self, Iterate* at) noexcept nogil:
+        """Under noise of variance v, that fit is about 1 + 0.75 v times below the semilog fit."""
+        cdef double variance, factor
+        cdef Py_ssize_t j
+        if self.objective.is_plain:
+            variance = 1 + kernels.dot(at.gradient, at.theta, NULL, self.p) / (2 * self.objective.unit)
+            factor = 1 + 0.75 * max(variance, 0.0)
+            for j in range(self.p):
+                at.theta[j] = self.target[j] = factor * at.theta[j]
 
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         self.prepare()
@@ -129,7 +141,7 @@ cdef class Newton(Method):
         self.trust *= (1 - min(new.change.rise, 1.0)) ** 2
         self.drift += max(new.change.rise, new.change.fall)
         # An implicit Hessian is always that of the last evaluation, so it cannot be kept.
-        self.stale = self.model.face.implicit or self.drift > 1e-3 and (
+        self.stale = self.model.face.implicit or self.drift > 2.5e-3 and (
             self.refresh_passes < 1.5 or length < 1 or self.trust < 1e-6
             or self.steps_left(old.optimality) > self.refresh_passes
         )

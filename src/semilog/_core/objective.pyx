@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 
-from semilog._core.abi cimport Band, Change
+from semilog._core.abi cimport SEMILOG, Band, Change
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport band_size
 from semilog._core.matrix cimport Matrix
@@ -53,6 +53,9 @@ cdef class Objective:
                 self.has_singletons |= term.has_singletons
         self.signed = self.data.has_negatives
         self.roaming = 1e4 if self.signed else 1  # columns that cancel let it go further
+        self.is_plain = model.loss.kind == SEMILOG and model.loss.parameter == 1 and (
+            not model.options or model.options.keys() == {"weights"}
+        ) and model.remote is None
         self.has_barrier = model.loss.barrier or self.prior is not None
 
     def is_serial(self):

@@ -260,7 +260,9 @@ cdef class QuasiNewton(Method):
         cdef Py_ssize_t j
         cdef double decrease = 0, change = max(new.change.rise, new.change.fall)
         self.working_set.complete(old.gradient, new.gradient)
-        self.newest, self.n_pairs = (self.newest + 1) % MEMORY, min(self.n_pairs + 1, MEMORY)
+        self.newest, self.n_pairs = (self.newest + 1) % MEMORY, self.n_pairs + 1
+        # A long memory costs much and adds little until convergence has proved slow.
+        self.n_pairs = min(self.n_pairs, MEMORY, 2 + self.n_steps // 4)
         cdef double* step = self.steps[self.newest]
         cdef double* turn = self.turns[self.newest]
         cdef double weight, shift_change = 0, weights = 0

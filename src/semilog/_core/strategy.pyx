@@ -49,9 +49,10 @@ cdef class Strategy:
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
         # It takes 15 passes or 15,000, and only trying tells. A prior helps it, and an operator,
         # which has no exact diagonal, hinders it.
+        self.next_ordering = 25 * passes
         passes *= 500 if self.is_operator else 80 if self.objective.prior is None else 30
         self.costs[<int>MATRIX_FREE] = max(passes, NEGLIGIBLE)
-        self.forced, self.ordered, self.next_ordering = forced, False, 25 * passes
+        self.forced, self.ordered = forced, False
         self.main_route, self.newton.primed = forced, False
         if not forced:
             self.main_route = (
