@@ -101,12 +101,18 @@ cdef inline void scatter(
     const double* x, const index* columns, Py_ssize_t n, Entries entries, const double* factors,
     Py_ssize_t step, double* out,
 ) noexcept nogil:
-    """out[columns] += x * factors, where a `step` of 0 repeats one factor."""
+    """out[columns] += x * factors, where a `step` of 0 repeats one factor.
+
+    With a step they are a whole block, now in cache. Memory would be idle, so fetch the next.
+    """
     cdef double terms[LANES]
     cdef vec factor = splat(factors[0])
     cdef Py_ssize_t k = 0
     cdef int j
     while k + LANES <= n:
+        if step:
+            prefetch(x + k + n)
+            prefetch(columns + k + n)
         store(terms, mapped(load(x + k), entries) * (load(factors + k) if step else factor))
         for j in range(LANES):
             out[columns[k + j]] += terms[j]

@@ -22,6 +22,7 @@ typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_
 
 #define load(p) ((vec) * (const loose_vec *)(p))
 #define store(p, v) (*(loose_vec *)(p) = (v))
+#define prefetch(p) __builtin_prefetch(p, 0, 2)
 #define splat(x) ((double)(x) - (vec){0})
 #define below(a, b) ((mask)((a) < (b)))
 #define as_bits(v) ((mask)(v))

@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
     vec load_first(const double* source, int count)  # the other lanes are 0 and are not read
     void store(double* target, vec values)
     void store_first(double* target, vec values, int count)
+    void prefetch(const void* address)  # any address will do
     vec splat(double value)
     mask below(vec a, vec b)
     vec where(mask condition, vec yes, vec no)
