@@ -1,4 +1,4 @@
-"""One problem's loss and derivatives at a point, in theta or in its logarithm."""
+"""Each problem's loss and derivatives at its own point, in theta or in its logarithm."""
 
 from typing import Any
 
@@ -12,67 +12,78 @@ from semilog._core.objective import Objective
 from semilog._matrices import to_scipy
 
 
-class Point:
-    """An objective, turned to one problem, at theta. With `log`, derivatives are in log(theta)."""
+class Points:
+    """An objective at one theta for each problem. With `log`, derivatives are in log(theta).
 
-    def __init__(self, objective: Objective, problem: int, argument: Floats, log: bool) -> None:
-        evaluation.load(objective, problem)
-        self.objective, self.problem, self.log = objective, problem, log
-        with np.errstate(over="ignore"):
-            self.theta = np.exp(argument) if log else np.array(argument)
+    Arrays have the problems first.
+    """
 
-    def loss(self) -> float:
-        self.objective.note = None
-        return evaluation.evaluate(self.objective, self.theta, None)
+    def __init__(self, objective: Objective, argument: Floats, log: bool) -> None:
+        self.objective, self.log = objective, log
+        self.theta = np.array(argument, order="C")
+        if log:
+            with np.errstate(over="ignore"):
+                np.exp(self.theta, out=self.theta)
 
-    def _evaluate(self) -> tuple[float, Floats]:
+    def loss(self) -> Floats:
+        self.objective.note, value = None, np.empty(len(self.theta))
+        evaluation.derivatives(self.objective, self.theta, value)
+        return value
+
+    def _evaluate(self, v: Floats | None = None, second: Floats | None = None) -> Any:
         """The loss and the gradient in theta. Optimisers ask many times at one point."""
-        key = self.problem, self.theta.tobytes()
-        if self.objective.note is None or self.objective.note[0] != key:
-            self.objective.note, gradient = None, np.empty_like(self.theta)
-            value = evaluation.evaluate(self.objective, self.theta, gradient)
-            self.objective.note = (
-                key,
-                value,
-                gradient if value < np.inf else np.full_like(gradient, np.nan),
-            )
-        return self.objective.note[1:]
+        key = self.theta.tobytes() if len(self.theta) == 1 else None
+        note, self.objective.note = self.objective.note, None
+        if fresh := note is None or note[0] != key:
+            note = key, np.empty(len(self.theta)), np.empty_like(self.theta)
+        _, value, gradient = note
+        theta = self.theta if fresh else None
+        evaluation.derivatives(self.objective, theta, value, gradient, v, second)
+        self.objective.note = note if key else None
+        return value, gradient
 
-    def loss_and_gradient(self) -> tuple[float, Floats]:
+    def loss_and_gradient(self) -> tuple[Floats, Floats]:
         self.objective.note = None  # X may be shared with a caller who has changed it
         value, gradient = self._evaluate()
-        return value, gradient * self.theta if self.log else gradient.copy()
+        return value.copy(), gradient * self.theta if self.log else gradient.copy()
 
     def hessp(self, v: Floats) -> Floats:
-        value, gradient = self._evaluate()
-        if value == np.inf:
-            return gradient.copy()
-        if not self.log:
-            return evaluation.product(self.objective, np.ascontiguousarray(v))
-        return self.theta * (evaluation.product(self.objective, self.theta * v) + gradient * v)
+        product = np.empty_like(self.theta)
+        direction = np.ascontiguousarray(self.theta * v if self.log else v)
+        gradient = self._evaluate(direction, product)[1]
+        return self.theta * (product + gradient * v) if self.log else product
 
-    def hessian(self) -> Any:
-        model, theta = self.objective.model, self.theta
-        value, gradient = self._evaluate()
-        sparse = isinstance(model.matrix, CsrMatrix)
-        H: Any
-        if sparse and len(theta) ** 2 > max(4 * model.matrix.data.size, 2**20):
-            terms = [
-                to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None
-            ]
-            curvatures = evaluation.curvatures(self.objective)
-            H = sum(A.T @ (sp.diags_array(d) @ A) for A, d in zip(terms, curvatures, strict=True))
-        else:
-            H = evaluation.hessian(self.objective)
+    def hessian(self) -> Floats:
+        theta, (k, p) = self.theta, self.theta.shape
+        H = np.empty((k, p, p))
+        gradient = self._evaluate(None, H)[1]
+        if self.log:
+            H *= theta[:, None]
+            H *= theta[..., None]
+            H[:, range(p), range(p)] += theta * gradient
+        return H
+
+    def sparse_hessian(self) -> sp.csr_array:
+        """The Hessian of a single problem with a sparse X."""
+        model, theta = self.objective.model, self.theta[0]
+        assert isinstance(model.matrix, CsrMatrix)
+        if len(theta) ** 2 <= max(4 * model.matrix.data.size, 2**20):
+            return sp.csr_array(self.hessian()[0])
+        (value,), (gradient,) = self._evaluate()
+        terms = [
+            to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None
+        ]
+        curvatures = evaluation.curvatures(self.objective)
+        H: Any = sum(A.T @ (sp.diags_array(d) @ A) for A, d in zip(terms, curvatures, strict=True))
         if value == np.inf:
             H = H * np.nan
         if self.log:
             H = sp.diags_array(theta) @ H @ sp.diags_array(theta) + sp.diags_array(theta * gradient)
-        return sp.csr_array(H) if sparse else np.asarray(H)
+        return sp.csr_array(H)
 
-    def predict(self) -> Floats:
-        return evaluation.predict(self.objective, self.theta)
-
-    def rows(self) -> Floats:
-        """Each row's weighted loss, slope and curvature in its prediction, as a (3, N) array."""
-        return evaluation.row_derivatives(self.objective, self.theta)
+    def by_row(self, name: str) -> Floats:
+        """Each row's "prediction" or its weighted loss, "losses"."""
+        shape = len(self.theta), self.objective.model.matrix.n_rows
+        out: dict[str, Any] = {name: np.empty(shape)}
+        evaluation.by_row(self.objective, self.theta, **out)
+        return out[name]

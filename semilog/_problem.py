@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, evaluation
+from semilog._core.matrix import CsrMatrix, DenseMatrix
 from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
-from semilog._derivatives import Point
+from semilog._derivatives import Points
 from semilog._diagnosis import conflict_error, invalid_rows_error
 from semilog._frames import Axes, any_labelled
 from semilog._matrices import as_matrix, check_entries, is_clean
@@ -336,20 +337,21 @@ class Problem:
             raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}.")
         return array.reshape(shape[0], -1)
 
-    def _at(self, theta: Any, space: Space, ask: Callable[[Point], Any]) -> list[Any]:
+    def _at(self, theta: Any, space: Space, ask: Callable[..., Any], *arguments: Any) -> Any:
         """Ask something of each problem at its own theta."""
         if space not in ("theta", "log"):
             raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
         points = self._vector("theta", theta).T
         objective = self._workspace()
-        answers = [
-            ask(Point(objective, k, point, space == "log")) for k, point in enumerate(points)
-        ]
+        answers = ask(Points(objective, points, space == "log"), *arguments)
         self._workspaces.append(objective)
         return answers
 
     def _join(self, answers: Any) -> Any:
-        return np.stack(answers, axis=-1) if self._batched else answers[0]
+        """Put the problems last, as users have them, or drop that axis for a single problem."""
+        if self._batched:
+            return answers.transpose(*range(1, answers.ndim), 0)
+        return answers[0] if answers.ndim > 1 else answers.item()
 
     def loss(self, theta: ArrayLike, space: Space = "theta") -> Any:
         """Return the whole objective, which is infinite where a prediction leaves its domain.
@@ -359,7 +361,7 @@ class Problem:
         in which the objective is not convex. For a batch, theta has shape (p, k) and the last
         axis of each answer runs over the problems.
         """
-        return self._join(self._at(theta, space, Point.loss))
+        return self._join(self._at(theta, space, Points.loss))
 
     def gradient(self, theta: ArrayLike, space: Space = "theta") -> Floats:
         """Return the gradient. Derivatives are NaN where the loss is infinite."""
@@ -367,33 +369,35 @@ class Problem:
 
     def loss_and_gradient(self, theta: ArrayLike, space: Space = "theta") -> tuple[Any, Floats]:
         """Return both from one pass over X."""
-        values, gradients = zip(*self._at(theta, space, Point.loss_and_gradient), strict=True)
+        values, gradients = self._at(theta, space, Points.loss_and_gradient)
         return self._join(values), self._join(gradients)
 
     def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
         """Return the Hessian: a CSR array if X is sparse, except for a batch, and else dense."""
-        hessians = self._at(theta, space, Point.hessian)
-        if self._batched:
-            hessians = [H if isinstance(H, np.ndarray) else H.toarray() for H in hessians]
-        return self._join(hessians)
+        if isinstance(self._model.matrix, CsrMatrix) and not self._batched:
+            return self._at(theta, space, Points.sparse_hessian)
+        return self._join(self._at(theta, space, Points.hessian))
 
     def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
         """Return the Hessian times v, without forming the Hessian."""
-        vectors = self._vector("v", v)
-        return self._join(
-            self._at(theta, space, lambda point: point.hessp(vectors[:, point.problem]))
-        )
+        return self._join(self._at(theta, space, Points.hessp, self._vector("v", v).T))
 
     def predict(self, theta: ArrayLike) -> Floats:
         """Return ``X @ theta + offset``."""
-        return self._join(self._at(theta, "theta", Point.predict))
+        if self._batched and isinstance(matrix := self._model.matrix, DenseMatrix):
+            with np.errstate(all="ignore"):  # one matrix product beats one for each problem
+                prediction = matrix.array @ self._vector("theta", theta)
+                if "offset" in self._options:
+                    prediction += by_problem(self._options["offset"])
+            return prediction
+        return self._join(self._at(theta, "theta", Points.by_row, "prediction"))
 
     def row_losses(self, theta: ArrayLike) -> Floats:
         """Return each row's weighted loss, which is 0 for a row that does not count.
 
         They add up to :meth:`loss`, less any prior and penalties.
         """
-        return self._join(self._at(theta, "theta", lambda point: point.rows()[0]))
+        return self._join(self._at(theta, "theta", Points.by_row, "losses"))
 
 
 def ignored_rows(y: NDArray[Any], options: dict[str, Any], omit: bool) -> NDArray[np.bool_]:

@@ -163,3 +163,22 @@ def test_other_bad_arguments_are_refused():
         problem.loss([1, 2], space="exp")
     with pytest.raises(ValueError, match=r"\bv\b"):
         problem.hessp([1, 2], [1, 2, 3])
+
+
+@pytest.mark.parametrize("space", ["theta", "log"])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_batch_answers_as_its_problems_do_even_beside_an_infinite_loss(kind, space):
+    rng = np.random.default_rng(0)
+    A, Y, theta, v = (rng.uniform(1, 2, shape) for shape in [(9, 3), (9, 70), (3, 70), (3, 70)])
+    theta[:, 1] = -np.inf
+    options = {"offset": 0, "prior": 1, "prior_weight": 0.1, "weights": np.arange(9)}
+    batch = semilog.Problem(kind(A), Y, **options)
+    for k in 0, 1, 2, 69:
+        one, at = semilog.Problem(A, Y[:, k], **options), theta[:, k]
+        for name in "loss", "gradient", "hessian":
+            assert_allclose(
+                getattr(batch, name)(theta, space)[..., k], getattr(one, name)(at, space)
+            )
+        assert_allclose(batch.hessp(theta, v, space)[:, k], one.hessp(at, v[:, k], space))
+        assert_allclose(batch.predict(theta)[:, k], one.predict(at))
+        assert_allclose(batch.row_losses(theta)[:, k], one.row_losses(at))

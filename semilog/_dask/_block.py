@@ -188,14 +188,17 @@ class Block:
         return self.term.separable()
 
     def predict(self, state: State, theta: Floats) -> Answer:
-        self.load(state)
-        self.latest = None
-        return {"rows": evaluation.predict(self.term.objective, theta)}
+        return self._by_row(state, theta, "prediction")
 
     def row_losses(self, state: State, theta: Floats) -> Answer:
+        return self._by_row(state, theta, "losses")
+
+    def _by_row(self, state: State, theta: Floats, name: str) -> Answer:
         self.load(state)
         self.latest = None
-        return {"rows": evaluation.row_derivatives(self.term.objective, theta)[0].copy()}
+        out: dict[str, Any] = {name: np.empty((1, len(self.y)))}
+        evaluation.by_row(self.term.objective, theta[None], loaded=True, **out)
+        return {"rows": out[name][0]}
 
     def faulty_rows(self, state: State, theta: Floats | None, most: int) -> Answer:
         """The first rows that are invalid or, given theta, are outside their prediction bounds."""

@@ -24,7 +24,7 @@ from semilog._dask._graphs import (
     with_known_chunks,
 )
 from semilog._dask._session import RemoteRows, held_columns
-from semilog._derivatives import Point
+from semilog._derivatives import Points
 from semilog._diagnosis import conflict_error, invalid_rows_error
 from semilog._matrices import _check_shape
 from semilog._options import Shape, column_options
@@ -78,14 +78,18 @@ class RowBlockProblem(Problem):
         return self._by_row("row_losses", theta)
 
     def _by_row(self, name: str, theta: ArrayLike) -> da.Array:
-        def column(point: Point) -> da.Array:
-            state = _state(point.objective, point.problem)
+        def column(points: Points, k: int) -> da.Array:
+            evaluation.load(points.objective, k)
+            state, theta = _state(points.objective, k), points.theta[k]
             return da.concatenate([
-                da.from_delayed(delayed(_rows_of)(block, state, name, point.theta), (size,), float)
+                da.from_delayed(delayed(_rows_of)(block, state, name, theta), (size,), float)
                 for block, size in zip(self._rows.blocks.items, self._sizes, strict=True)
             ])  # fmt: skip
 
-        return self._join(self._at(theta, "theta", column))
+        def columns(points: Points) -> da.Array:
+            return da.stack([column(points, k) for k in range(len(points.theta))])
+
+        return self._join(self._at(theta, "theta", columns))
 
     def _faulty_rows(self, state: State, theta: Floats | None) -> dict[str, Any]:
         most = max(_SAMPLE // len(self._sizes), 6)

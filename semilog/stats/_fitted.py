@@ -8,7 +8,7 @@ from scipy.sparse.linalg import aslinearoperator
 from semilog._arrays import Floats
 from semilog._core import evaluation
 from semilog._core.matrix import CsrMatrix, DenseMatrix
-from semilog._derivatives import Point
+from semilog._derivatives import Points
 from semilog._matrices import to_scipy
 from semilog._options import by_problem
 from semilog._problem import Problem
@@ -32,7 +32,7 @@ class Fit:
                 "problem and result must be a semilog.Problem and the Result of solving it, got "
                 f"{type(problem).__name__} and {type(result).__name__}."
             )
-        self.problem, self.batched = problem, problem._batched
+        self.problem, self.batched, self.public = problem, problem._batched, problem._join
         self.X = _matrix(problem)
         self.sizes = problem._shape(problem._model.matrix)
         self.theta = problem._vector("result.theta", result.theta).T.copy()
@@ -62,22 +62,23 @@ class Fit:
         ]
 
     def _read(self, result: Result) -> None:
-        rows, columns = np.empty((5, *self.y.shape)), np.zeros((3, *self.theta.shape))
+        (k, p), rows = self.theta.shape, np.empty((5, *self.y.shape))
+        values, bounds, self.prior = np.empty(k), np.empty((k, 2, p)), np.zeros((k, p))
+        self.mu, self.losses, self.slopes, self.curvatures, self.weights = rows
+        self.lower, self.upper = bounds[:, 0], bounds[:, 1]
 
-        def record(point: Point) -> float:
-            objective, k = point.objective, point.problem
-            if "prior" in self.problem._options:
-                point.loss_and_gradient()
-                columns[2, k] = evaluation.curvatures(objective)[1]
-            rows[:3, k], rows[3, k] = point.rows(), evaluation.row_weights(objective)
-            rows[4, k], columns[:2, k] = point.predict(), evaluation.bounds(objective)
-            return point.loss()
+        def record(points: Points) -> None:
+            objective = points.objective
+            objective.note = None
+            evaluation.derivatives(
+                objective, self.theta, values, np.empty((k, p)), prior=self.prior
+            )
+            evaluation.by_row(objective, self.theta, *rows, bounds=bounds)  # type: ignore[misc]
 
-        values = np.array(self.problem._at(result.theta, "theta", record))
+        self.problem._at(result.theta, "theta", record)
         exists = np.isfinite(values) & np.isfinite(self.theta).all(axis=1)
-        rows[:4, ~(exists[:, None] & (rows[3] > 0))] = columns[2, ~exists] = 0
-        self.losses, self.slopes, self.curvatures, self.weights, self.mu = rows
-        self.lower, self.upper, self.prior = columns
+        np.copyto(rows[1:], 0, where=~(exists[:, None] & (self.weights > 0)))
+        self.prior[~exists] = 0
         rounding = 1e-12 * np.sum(self.curvatures * self.mu**2, axis=1, where=self.weights > 0)
         outside = ((self.theta < self.lower) | (self.theta > self.upper)).any(axis=1)
         differs = abs(values - result.loss) > 1e-6 * abs(np.asarray(result.loss)) + rounding
@@ -90,12 +91,6 @@ class Fit:
     def option(self, name: str) -> Floats:
         """Return an option, or 0, in a shape that broadcasts with (k, N) or (k, p)."""
         return by_problem(self.problem._options.get(name, np.zeros(()))).T.astype(float)
-
-    def public(self, values: Any) -> Any:
-        """Put the problems last, as users have them, or drop that axis for a single problem."""
-        if self.batched:
-            return np.moveaxis(values, 0, -1)
-        return values[0] if values.ndim > 1 else values.item()
 
     @quietly
     def reachable(self) -> tuple[Floats, Floats]:

@@ -1,13 +1,14 @@
 """Python's way to an objective's values and derivatives. Arrays are contiguous float64."""
 
 cimport numpy as cnp
+from libc.math cimport INFINITY, NAN
 
 import numpy as np
 
 from semilog._core.abi cimport Band, Change, RowOutputs
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport mirror
-from semilog._core.memory cimport copy
+from semilog._core.memory cimport copy, fill
 from semilog._core.model cimport read
 from semilog._core.objective cimport Objective
 from semilog._core.term cimport PREDICT, RowTerm
@@ -47,24 +48,22 @@ def first_invalid(Objective objective not None):
     return k if k < n else None
 
 
+cdef void write_weights(RowTerm data, double* out) noexcept nogil:
+    if data.rows.weight:
+        copy(out, data.rows.weight, data.n_rows)
+    else:
+        fill(out, 1, data.n_rows)
+
+
 def row_weights(Objective objective not None):
     """The weight of each row of the loaded problem; 0 where it does not count."""
-    cdef RowTerm data = <RowTerm?>objective.data
-    return vector(data.rows.weight, data.n_rows) if data.rows.weight else np.ones(data.n_rows)
+    result = np.empty(objective.data.n_rows)
+    write_weights(<RowTerm?>objective.data, data_of(result))
+    return result
 
 
 def bounds(Objective objective not None):
     return vector(objective.lower, objective.p), vector(objective.upper, objective.p)
-
-
-def evaluate(Objective objective not None, cnp.ndarray theta not None, cnp.ndarray gradient):
-    """Return the value, and fill `gradient` unless it is None. Later calls refer to this point."""
-    cdef const double* point = data_of(theta)
-    cdef double* out = data_of(gradient)
-    cdef Change change
-    with nogil:
-        objective.evaluate(point, out, &change)
-    return change.value
 
 
 def curvatures(Objective objective not None):
@@ -84,43 +83,94 @@ def product(Objective objective not None, cnp.ndarray v not None):
     return result
 
 
-def hessian(Objective objective not None):
-    """The dense Hessian."""
-    cdef Py_ssize_t p = objective.p
-    result = np.empty((p, p))
-    cdef Band H = Band(data_of(result), p, p - 1, p)
-    with nogil:
-        objective.hessian(&H, NULL)
-        mirror(&H)
-    return result
-
-
-def predict(Objective objective not None, cnp.ndarray theta not None):
-    """X theta + offset."""
-    cdef RowTerm data = <RowTerm?>objective.data
-    cdef const double* point = data_of(theta)
-    cdef const double* base = data.rows.base  # it includes the noise floor
-    result = np.empty(data.n_rows)
-    data.rows.base = read(&objective.model.offset, objective.problem, data.n_rows, data_of(result))
+cdef int write_prediction(Objective objective, const double* theta, double* out) except -1 nogil:
+    cdef Py_ssize_t n = objective.data.n_rows
+    cdef const double* base = (<RowTerm>objective.data).rows.base  # it includes the noise floor
+    (<RowTerm>objective.data).rows.base = read(&objective.model.offset, objective.problem, n, out)
     try:
-        with nogil:
-            data.run(PREDICT, point, NULL)
+        (<RowTerm>objective.data).run(PREDICT, theta, NULL)
     finally:
-        data.rows.base = base
-    copy(data_of(result), data.latest, data.n_rows)
-    return result
+        (<RowTerm>objective.data).rows.base = base
+    copy(out, (<RowTerm>objective.data).latest, n)
+    return 0
 
 
-def row_derivatives(Objective objective not None, cnp.ndarray theta not None):
-    """The weighted loss of each row of the data, and its two derivatives in the prediction."""
-    cdef RowTerm data = <RowTerm?>objective.data
-    cdef const double* point = data_of(theta)
-    cdef Py_ssize_t n = data.n_rows
+cdef int write_rows(RowTerm data, const double* theta, RowOutputs* out) except -1 nogil:
     cdef Change unused = Change(0, 0, 0)
-    result = np.empty((3, n))
-    cdef double* out = data_of(result)
-    cdef RowOutputs outputs = RowOutputs(out, out + n, out + 2 * n, NULL)
+    data.run(PREDICT, theta, NULL)
+    kernels.row_loss(&data.rows, 0, data.n_rows, data.latest, NULL, out, &unused)
+    return 0
+
+
+cdef inline double* part(cnp.ndarray array, Py_ssize_t k) noexcept nogil:
+    return <double*>(cnp.PyArray_BYTES(array) + k * cnp.PyArray_STRIDE(array, 0))
+
+
+def derivatives(
+    Objective objective not None, cnp.ndarray theta, cnp.ndarray value not None,
+    cnp.ndarray gradient=None, cnp.ndarray v=None, cnp.ndarray second=None, cnp.ndarray prior=None,
+):
+    """Fill the outputs for each problem, which is the first axis of every array.
+
+    `second` gets the Hessian times v or, with no v, the Hessian, and `prior` the curvatures of the
+    prior. Both need `gradient`. With no theta, `value` and `gradient` are those of the last call.
+    """
+    cdef Py_ssize_t k, count = len(value), p = objective.p
+    cdef double* slope = NULL
+    cdef Change change
+    cdef Band H
     with nogil:
-        data.run(PREDICT, point, NULL)
-        kernels.row_loss(&data.rows, 0, n, data.latest, NULL, &outputs, &unused)
-    return result
+        for k in range(count):
+            if theta is not None:
+                objective.load(k)
+                if gradient is not None:
+                    slope = part(gradient, k)
+                objective.evaluate(part(theta, k), slope, &change)
+                part(value, k)[0] = change.value
+            if prior is not None and objective.prior is not None:
+                copy(part(prior, k), (<RowTerm>objective.prior).curvature, p)
+            if part(value, k)[0] == INFINITY:
+                if slope:
+                    fill(slope, NAN, p)
+                if second is not None:
+                    fill(part(second, k), NAN, p * p if v is None else p)
+            elif v is not None:
+                objective.product(part(v, k), part(second, k))
+            elif second is not None:
+                H = Band(part(second, k), p, p - 1, p)
+                objective.hessian(&H, NULL)
+                mirror(&H)
+            if k % 64 == 63 or objective.pass_cost > 1e4:
+                poll(&objective.watch, now())
+
+
+def by_row(
+    Objective objective not None, cnp.ndarray theta not None, cnp.ndarray prediction=None,
+    cnp.ndarray losses=None, cnp.ndarray slopes=None, cnp.ndarray curvatures=None,
+    cnp.ndarray weights=None, cnp.ndarray bounds=None, bint loaded=False,
+):
+    """Fill the outputs for each problem, or just the `loaded` one, on every array's first axis.
+
+    `slopes` and `curvatures`, the derivatives of the weighted `losses`, need those and each other.
+    """
+    cdef RowTerm data = <RowTerm?>objective.data
+    cdef Py_ssize_t k, count = len(theta), p = objective.p
+    cdef RowOutputs outputs = RowOutputs(NULL, NULL, NULL, NULL)
+    with nogil:
+        for k in range(count):
+            if not loaded:
+                objective.load(k)
+            if prediction is not None:
+                write_prediction(objective, part(theta, k), part(prediction, k))
+            if slopes is not None:
+                outputs = RowOutputs(NULL, part(slopes, k), part(curvatures, k), NULL)
+            if losses is not None:
+                outputs.value = part(losses, k)
+                write_rows(data, part(theta, k), &outputs)
+            if weights is not None:
+                write_weights(data, part(weights, k))
+            if bounds is not None:
+                copy(part(bounds, k), objective.lower, p)
+                copy(part(bounds, k) + p, objective.upper, p)
+            if k % 64 == 63 or objective.pass_cost > 1e4:
+                poll(&objective.watch, now())
