@@ -11,21 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._arrays import real_array
+from semilog._arrays import FLOAT64, real_array
 
 #: What each argument's dimensions run over.
 _DIMENSIONS: dict[str, tuple[str | None, ...]] = {
     "X": ("rows", "columns"),
     "l2_operator": (None, "columns"),
     **dict.fromkeys(
-        ["y", "y_pred", "weights", "sample_weight", "noise_floor", "offset", "prediction_bounds"],
+        ["y", "weights", "sample_weight", "noise_floor", "offset", "prediction_bounds"],
         ("rows", "targets"),
     ),
+    **dict.fromkeys(["y_pred", "prediction"], ("rows", "targets")),
     **dict.fromkeys(
         ["lower", "upper", "prior", "prior_weight", "l1", "theta0", "theta", "v"],
         ("columns", "targets"),
     ),
-    **dict.fromkeys(["total", "l2"], ("targets",)),
+    **dict.fromkeys(["total", "l2", "kappa"], ("targets",)),
 }
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 
@@ -95,6 +96,11 @@ class Axes:
 
     known: dict[str, Axis] = field(default_factory=dict)
 
+    @classmethod
+    def of_fit(cls, **labels: list[Any] | None) -> "Axes":
+        """The labels that a fit had, to which new data are matched."""
+        return cls({noun: Axis(noun, "the fit", own) for noun, own in labels.items() if own})
+
     def names(self, noun: str, owner: str) -> list[Any] | None:
         axis = self.known.get(noun)
         return list(axis.labels) if axis is not None and axis.owner == owner else None
@@ -108,6 +114,8 @@ class Axes:
 
     def match(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Replace each frame or series by an array in the order of X and y, which come first."""
+        if not any_labelled(None, None, arguments):
+            return dict(arguments)
         bare = [
             name
             for name, value in arguments.items()
@@ -161,6 +169,8 @@ def split(name: str, value: Any) -> Labelled:
     if type(value).__name__ == "LazyFrame":
         raise TypeError(f"{name} is a Polars LazyFrame. Pass {name}.collect().")
     is_series = len(value.shape) == 1
+    if is_series and name != "X" and value.dtype is FLOAT64:  # a frame is slow to make
+        return Labelled(value.to_numpy(), [value.index])
     frame = value.to_frame() if is_series else value
     if _library(value.__class__) == "pandas":
         values, labels = _pandas_values(name, frame, is_series), frame.axes

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from semilog._arrays import Floats, non_negative_number, real_array
 from semilog._core.threads import max_threads
 from semilog._extras import require
-from semilog._frames import Axes, Axis, Labelled
+from semilog._frames import Axes, Labelled
 from semilog._matrices import as_csr, to_scipy
 from semilog._options import Shape, as_loss, by_problem, row_options
 from semilog._problem import Problem
@@ -336,6 +336,6 @@ def _as_predicted(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, An
     """Put y and its weights in the order of the estimator's predictions for X."""
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     targets = getattr(getattr(last, "result_", None), "targets", None)
-    axes = Axes({} if targets is None else {"targets": Axis("targets", "the fit", targets)})
+    axes = Axes.of_fit(targets=targets)
     given = axes.match({"X": Labelled(None, labels(X)[:1]), "y": y, "sample_weight": weights})
     return given["y"], given["sample_weight"]

@@ -69,8 +69,12 @@ def test_squared_loss_matches_statsmodels(weights):
     ours = fitted(options={"loss": "squared", "weights": weights})
     theirs = WLS(Y, X, 1 if weights is None else weights).fit(cov_type="HC3", use_t=True)
     assert_allclose(ours.cov, theirs.cov_params(), 1e-7)
-    assert_allclose(ours.conf_int(0.1), theirs.conf_int(0.1), 1e-7)
-    assert_allclose(ours.fitted_interval(X[:4]), theirs.get_prediction(X[:4]).conf_int(), 1e-7)
+    for mine, other in [
+        (ours.conf_int(0.1), theirs.conf_int(0.1)),
+        (ours.fitted_interval(X[:4]), theirs.get_prediction(X[:4]).conf_int()),
+    ]:  # statsmodels always takes N - p degrees of freedom
+        assert_allclose(mine.mean(axis=1), other.mean(axis=1), 1e-7)
+        assert (np.diff(mine) > (1 - 1e-7) * np.diff(other)).all()
     influence = OLS(theirs.model.wendog, theirs.model.wexog).fit().get_influence()
     assert_allclose(ours.leverage, influence.hat_matrix_diag)
     assert_allclose(ours.influence, influence.cooks_distance[0], 1e-5)
@@ -235,6 +239,54 @@ def test_a_coefficient_seen_by_one_row(method, route):
         assert ours.flags.tolist() == ["", "", "", "leverage 1"]
 
 
+def test_degrees_of_freedom_are_near_those_of_bell_and_mccaffrey():
+    residual = np.eye(N) - X @ np.linalg.pinv(X)
+    d = (np.linalg.pinv(X) / residual.diagonal()) ** 2
+    exact = (d @ residual.diagonal()) ** 2 / np.vecdot(d @ residual**2, d)
+    assert_allclose(fitted(options={"loss": "squared"}).df, exact, 0.3)
+
+
+def with_a_group(size):
+    return sp.block_diag([X, np.ones((size, 1))]).toarray()
+
+
+@pytest.mark.parametrize("size", [2, 3, 10])
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, aslinearoperator])
+def test_the_mean_of_a_few_rows_gets_students_interval(size, kind):
+    few = np.linspace(99, 101, size)
+    ours = fitted(kind(with_a_group(size)), [*Y, *few], {"loss": "squared"})
+    exact = OLS(few, np.ones(size)).fit().conf_int()
+    assert_allclose(ours.df[3], size - 1)
+    assert_allclose(ours.conf_int()[3:], exact, 1e-6)
+    assert_allclose(ours.fitted_interval([[0, 0, 0, 1]]), exact, 1e-6)
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize(("method", "count"), [("hc3", 4000), ("bootstrap", 400)])
+def test_coverage_of_a_coefficient_seen_by_a_few_rows(size, method, count):
+    A = with_a_group(size)
+    y = stats.simulate(A, [*THETA, 4], kappa=200, replicates=count, rng=0)
+    low, high = fitted(A, y, method=method, n_resamples=39).conf_int()[3]
+    assert_allclose(((low <= 4) & (high >= 4)).mean(), 0.95, atol=0.7 / np.sqrt(count))
+
+
+def test_few_rows_count_as_few_on_the_iterative_route(monkeypatch):
+    monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+    assert_allclose(fitted(with_a_group(3), [*Y, 99, 100, 101]).df[3], 2, 0.3)
+
+
+def test_new_rows_and_problems_are_found_by_label():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    ours = fitted(frame, pd.DataFrame({"u": Y, "v": 2 * Y}))
+    assert ours.summary(problem="v") == ours.summary(problem=1)
+    assert_allclose(
+        ours.prediction_interval(frame[list("cab")], weights=pd.Series(WEIGHTS)[::-1]),
+        ours.prediction_interval(X, weights=WEIGHTS),
+    )
+    with pytest.raises(ValueError, match="does not name one column of y"):
+        ours.summary(problem="w")
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("n", "flag"), [(2, "not identified"), (3, "no residuals")])
 def test_too_few_rows(method, n, flag, route):
@@ -361,8 +413,8 @@ def test_names(names, choice, expected):
     assert_allclose(ours.cov, fitted().cov[np.ix_(expected, expected)])
     rows = ours.summary().splitlines()[-len(expected) :]
     assert all(row.startswith(f"{names[j]} ") for row, j in zip(rows, expected, strict=True))
-    with pytest.raises(ValueError, match="columns that were fitted"):
-        ours.prediction_interval(pd.DataFrame(X, columns=names[::-1]))
+    with pytest.raises(ValueError, match="disagree with the columns of the fit"):
+        ours.prediction_interval(pd.DataFrame(X, columns=list("xyz")))
 
 
 def test_bootstrap_is_seeded_and_results_pickle():

@@ -99,7 +99,7 @@ def test_estimated_kappa_maximises_the_likelihood(c, loss, weights):
         ({"weights": -WEIGHTS}, ValueError, "weights must be"),
         ({"kappa": 0}, ValueError, "kappa must be positive"),
         ({"c": np.inf}, ValueError, "c must be positive"),
-        ({"y": pd.Series(Y), "prediction": pd.Series(MU)[::-1]}, ValueError, "different labels"),
+        ({"y": pd.Series(Y), "prediction": pd.Series(MU)[1:]}, ValueError, "labels"),
     ],
 )
 def test_likelihood_rejects(changes, error, message):
@@ -139,9 +139,16 @@ def test_simulate_batches():
         ({"weights": [1, 0, 1, 1]}, "weights must be positive"),
         ({"replicates": 0}, "at least 1"),
         ({"replicates": 3, "kappa": [1, 2]}, "2 columns"),
-        ({"X": pd.DataFrame(X), "theta": pd.Series(THETA)[::-1]}, "different labels"),
+        ({"X": pd.DataFrame(X), "theta": pd.Series(THETA)[1:]}, "labels"),
     ],
 )
 def test_simulate_rejects(changes, message):
     with pytest.raises(ValueError, match=message):
         simulate(**{"X": X, "theta": THETA} | changes)
+
+
+def test_labels_in_another_order_are_aligned():
+    shuffled = log_likelihood(pd.Series(Y), pd.Series(MU)[::-1])
+    assert shuffled == log_likelihood(Y, MU)
+    drawn = simulate(pd.DataFrame(X), pd.Series(THETA)[::-1], rng=0)
+    assert_allclose(drawn, simulate(X, THETA, rng=0))

@@ -9,6 +9,13 @@ squared bias: on average over the prior for P (as in Wahba's intervals for splin
 for l1. H⁺ inverts H along the directions that equal bounds and a total leave open. A coefficient
 that merely rests on a bound counts as free, since other data could have moved it off.
 
+A sandwich variance is a weighted sum of squared residuals, and few of them may matter. Let row i
+have leverage ℓᵢ = 1 − sᵢ and the share aᵢ of a function's variance, and let dᵢ = aᵢ / sᵢ². If the
+noise follows the curvatures, HC3 is on average 1 + Σ d s ℓ times the variance. Bell and McCaffrey's
+degrees of freedom are that squared, over Σ dᵢ² sᵢ² + Σ_{i≠j} dᵢ dⱼ hᵢⱼ² for the hat matrix h. To
+avoid the pairs, each row's neighbours are taken to have its own d, except that those of the largest
+have the second largest. Then only Σ_{j≠i} hᵢⱼ² = sᵢ ℓᵢ is needed. The mean of m rows gets m − 1.
+
 Arrays have the problems first. `V` holds one linear function in each row.
 """
 
@@ -28,6 +35,7 @@ DENSE_LIMIT = 2000
 #: A share of a variance, or a distance from leverage 1, that rounding could account for.
 NEGLIGIBLE = 1e-6
 _SINGULAR = 1e-12  # an eigenvalue of the scaled H, relative to the largest, that counts as 0
+_LIGHT = 0.01  # rows whose leverage is below this add less than this to 1 / df, all together
 _PROBES = 32
 _MAX_STEPS = 2000
 
@@ -38,6 +46,7 @@ class Spread(NamedTuple):
     values: Floats
     unidentified: Any
     unchecked: Any  # resting on a row of leverage 1, whose error leaves no residual
+    sums: Floats  # Σ d s ℓ and the denominator of the degrees of freedom, on a first axis
 
 
 def blocks(count: int, size_of_each: int) -> Iterator[slice]:
@@ -60,11 +69,30 @@ def _gram(X: Any, weights: Floats) -> Floats:
     return gram
 
 
+def heavy_slack(leverage: Floats, slack: Floats, lone: Any) -> Floats:
+    """Return s for the rows that can lower a function's degrees of freedom, and else infinity."""
+    return np.where(~lone & (leverage > _LIGHT * slack * slack * slack), slack, np.inf)
+
+
+def _sums(images: Floats, curvatures: Floats, slack: Floats, repeats: Floats) -> Floats:
+    """Return `Spread.sums` from X H⁺ v / √(vᵀ H⁺ v), shape (k, m, n), which is overwritten."""
+    d, heavy = np.square(images, out=images), slack < np.inf
+    d *= np.where(heavy, curvatures / (repeats * slack * slack), 0)[:, None]
+    own = np.where(heavy, repeats * slack, 0)
+    shared = own * np.where(heavy, 1 - slack, 0)
+    inflation, squares = np.vecdot(d, shared[:, None]), np.einsum("kmn,kmn,kn->km", d, d, own)
+    top = d.argmax(axis=2, keepdims=True)
+    largest = np.take_along_axis(d, top, 2)[..., 0]
+    np.put_along_axis(d, top, 0, 2)
+    single = np.take_along_axis(shared * (repeats <= 1), top[..., 0], 1)  # a repeat ties with it
+    return np.stack([inflation, squares - largest * (largest - d.max(axis=2)) * single])
+
+
 def _equilibrate(fit: Fit, diagonal: Floats) -> tuple[Floats, Floats]:
     """Return scales that give H a unit diagonal, and the unit normal (or 0) of the total."""
     scale = np.where(fit.free & (diagonal > 0), diagonal**-0.5, 0)
     widest = scale.max(axis=1, keepdims=True)
-    scale = fit.free * np.where(scale > 0, scale, np.where(widest > 0, widest, 1))
+    scale = np.where(fit.free & (scale == 0), np.where(widest > 0, widest, 1), scale)
     return scale, fit.has_total * np.nan_to_num(scale / np.linalg.norm(scale, axis=1)[:, None])
 
 
@@ -104,9 +132,9 @@ class DenseSystem:
                 variances[some] += np.einsum("nkj,nkj->kn", images, images)
         return variances
 
-    def weigh(self, noise: Floats, lone: Any, dispersion: Floats) -> None:
+    def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
         """Set the middle of the sandwich. `lone` marks the rows of leverage 1."""
-        X, R = self.fit.X, self.root
+        X, R, self.slack = self.fit.X, self.root, slack
         l1 = np.broadcast_to(self.fit.l1, self.scale.shape)
         middle = _gram(X, noise) + dispersion[:, None, None] * self.P + l1[:, None] * l1[..., None]
         self.middle = R.mT @ middle @ R
@@ -119,7 +147,22 @@ class DenseSystem:
         if self.lone is not None:
             unchecked = np.vecdot(Z @ self.lone, Z) > NEGLIGIBLE * np.vecdot(Z, Z)
         values = Z @ self.middle @ Z.mT if full else np.vecdot(Z @ self.middle, Z)
-        return Spread(values, astray > np.clip(self.rounding**2, 1e-20, NEGLIGIBLE), unchecked)
+        unidentified = astray > np.clip(self.rounding**2, 1e-20, NEGLIGIBLE)
+        return Spread(values, unidentified, unchecked, self._sums(Z))
+
+    def _sums(self, Z: Floats) -> Floats:
+        (k, m, p), X = Z.shape, self.fit.X
+        sums, rows = np.zeros((2, k, m)), np.flatnonzero((self.slack < np.inf).any(axis=0))
+        if len(rows):
+            G = Z @ self.root.mT / np.sqrt(np.vecdot(Z, Z))[..., None]
+            X, kept = (X, rows) if isinstance(X, LinearOperator) else (X[rows], slice(None))
+            for some in blocks(k, 16 * m * X.shape[0]):  # small enough to stay in cache
+                fields = [a[some, rows] for a in (self.curvatures, self.slack, self.fit.repeats)]
+                for part in blocks(m, X.shape[0]):
+                    images = (G[some, part].reshape(-1, p) @ X.T)[:, kept]
+                    images = images.reshape(len(fields[0]), -1, len(rows))
+                    sums[:, some, part] = _sums(images, *fields)
+        return sums
 
 
 class IterativeSystem:
@@ -199,12 +242,13 @@ class IterativeSystem:
             variances[k] = np.where(curvatures > 0, inside / (inside + outside) / curvatures, 0)
         return variances
 
-    def weigh(self, noise: Floats, lone: Any, dispersion: Floats) -> None:
+    def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
         self.noise, self.lone, self.dispersion = noise, self.curvatures * lone, dispersion
+        self.slack = slack
 
     def spread(self, V: Floats, *, full: bool) -> Spread:
         shape = len(self.noise), len(V)
-        values = np.zeros(shape + shape[1:] * full)
+        values, sums = np.zeros(shape + shape[1:] * full), np.zeros((2, *shape))
         identified, unchecked = np.zeros((2, *shape), bool)
         inner: Any = (lambda A, B: A.T @ B) if full else partial(np.vecdot, axis=0)
         for k, l1 in enumerate(np.broadcast_to(self.fit.l1, self.scale.shape)):
@@ -217,8 +261,14 @@ class IterativeSystem:
                 + self.dispersion[k] * inner(G, self._penalty_times(k, G))
                 + inner(bias, bias)
             )
-            unchecked[k] = self.lone[k] @ images**2 > NEGLIGIBLE * abs(np.vecdot(V, G.T))
-        return Spread(values, ~identified, unchecked)
+            variances, one = abs(np.vecdot(V, G.T)), slice(k, k + 1)
+            unchecked[k] = self.lone[k] @ images**2 > NEGLIGIBLE * variances
+            images = (images / np.sqrt(variances)).T[None]
+            if len(V):
+                sums[:, one] = _sums(
+                    images, self.curvatures[one], self.slack[one], self.fit.repeats[one]
+                )
+        return Spread(values, ~identified, unchecked, sums)
 
 
 def linearise(fit: Fit, curvatures: Floats) -> DenseSystem | IterativeSystem:

@@ -12,11 +12,19 @@ from scipy import special
 from scipy.sparse.linalg import aslinearoperator
 
 from semilog._arrays import Floats, non_negative_number, real_array, refuse_entries, whole_number
+from semilog._frames import Axes
 from semilog._options import by_problem
 from semilog._problem import Problem
 from semilog._result import Result
 from semilog.stats._bootstrap import refit
-from semilog.stats._covariance import DENSE_LIMIT, NEGLIGIBLE, Spread, blocks, linearise
+from semilog.stats._covariance import (
+    DENSE_LIMIT,
+    NEGLIGIBLE,
+    Spread,
+    blocks,
+    heavy_slack,
+    linearise,
+)
 from semilog.stats._distributions import semilog_error, semilog_ratio
 from semilog.stats._fitted import Fit
 from semilog.stats._law import quietly
@@ -24,6 +32,7 @@ from semilog.stats._likelihood import log_likelihood, positive
 from semilog.stats._summary import FLAGS, summarise
 
 _TIGHTEST = 1e30  # a concentration whose errors are rounding; an exact fit has infinity
+_FEW = 5  # degrees of freedom below which reweighting the rows cannot imitate the noise
 
 
 def infer(
@@ -141,6 +150,9 @@ class Inference:
         The chosen columns' names or, if they have none, positions.
     n_obs, df_resid : float
         The observations that count, and their number less the sum of their leverages.
+    df : ndarray of shape (m,)
+        The degrees of freedom of each standard error. They are few, and the interval is wider, if
+        a few rows decide the coefficient. Above 100, where they hardly matter, they are rough.
     leverage, influence : ndarray of shape (N,)
         Each row's leverage, and its Cook's distance, which is infinite at leverage 1.
     replicates : ndarray of shape (m, n_resamples) or None
@@ -165,7 +177,7 @@ class Inference:
         spread = self._system.spread(selection, full=True)
         cov, fixed = (spread.values + spread.values.mT) / 2, ~fit.free[:, chosen]
         on_bound = ((fit.theta == fit.lower) | (fit.theta == fit.upper))[:, chosen]
-        unknown = self._unknown(spread)
+        unknown, self._spread = self._unknown(spread), spread
         self._replicates = self.replicates = None
         if method == "bootstrap":
             self._replicates = refit(fit, slack, chosen, n_resamples, np.random.default_rng(rng))
@@ -185,6 +197,7 @@ class Inference:
         self.flags = fit.public(np.select(reasons, list(FLAGS), ""))
         self.theta, self.stderr = fit.public(fit.theta[:, chosen]), fit.public(self._stderr)
         self.cov = fit.public(cov)
+        self.df = fit.public(np.where(unknown | fixed, np.nan, self._degrees(spread)))
         self.n_obs, self.df_resid = fit.public(fit.n_obs), fit.public(self._df)
 
     def _prepare_sandwich(self) -> Floats:
@@ -202,7 +215,7 @@ class Inference:
         noise = np.where(lone, 0, (fit.slopes / slack) ** 2 / repeats)
         dispersion = np.where(self._df >= 1, 2 * fit.excess / self._df, 0)
         if self.method != "fisher":
-            system.weigh(noise, lone, dispersion)
+            system.weigh(noise, lone, dispersion, heavy_slack(leverage, slack, lone))
         distance = np.nan_to_num(noise * system.row_variances / (used * dispersion)[:, None])
         self.leverage, self.influence = (
             fit.public(np.where(fit.solved[:, None], values, np.nan))
@@ -218,8 +231,21 @@ class Inference:
         information = fit.weights * (mean_ratio + c) / (fit.mu + fit.option("noise_floor")) ** 2
         information = np.where(fit.counted, information, 0)  # for each unit of κ
         self._system = linearise(fit, information)
-        self._system.weigh(information / kappa, False, np.zeros(len(kappa)))
+        pooled = np.broadcast_to(np.inf, information.shape)  # every row's residual counts alike
+        self._system.weigh(information / kappa, False, np.zeros(len(kappa)), pooled)
         self._t_df = self._kappa_df
+
+    def _degrees(self, spread: Spread) -> Floats:
+        own = np.maximum((1 + spread.sums[0]) ** 2 / spread.sums[1], 1)
+        return np.fmin(own, self._t_df[:, None])
+
+    def _multiplier(self, spread: Spread, alpha: float) -> Floats:
+        """Student's t on the residual degrees of freedom, or more where a few rows decide."""
+        usual, df = _student(self._t_df[:, None], alpha), self._degrees(spread)
+        few = df < self._t_df[:, None]
+        own = np.zeros_like(df)
+        own[few] = _student(df[few], alpha) / np.sqrt(1 + spread.sums[0][few])
+        return np.maximum(usual, own)
 
     def _unknown(self, spread: Spread) -> Any:
         usable = self._fit.solved & (self._t_df >= 1)
@@ -287,7 +313,7 @@ class Inference:
 
         They stay inside the bounds, and span them where there is no standard error.
         """
-        fit, t = self._fit, _student(self._t_df, alpha)
+        fit, t = self._fit, self._multiplier(self._spread, alpha)
         theta = fit.theta[:, self._chosen]
         low, high = theta - t * self._stderr, theta + t * self._stderr
         if self._replicates is not None:
@@ -295,6 +321,9 @@ class Inference:
                 raise ValueError(f"alpha={alpha} needs n_resamples of at least {needed}.")
             tails = np.quantile(self._replicates, [alpha / 2, 1 - alpha / 2], 2, method="weibull")
             ends = theta + (tails - theta) * t / -special.ndtri(alpha / 2)  # as t widens the normal
+            sandwich = t * np.sqrt(abs(np.diagonal(self._spread.values, axis1=1, axis2=2)))
+            least = np.where(self._degrees(self._spread) < _FEW, sandwich, -np.inf)
+            ends[:] = np.minimum(ends[0], theta - least), np.maximum(ends[1], theta + least)
             low, high = np.where(np.isnan(self._stderr), np.nan, ends)
         lower, upper = (bound[:, self._chosen] for bound in fit.reachable())
         return fit.public(np.stack([np.fmax(low, lower), np.fmin(high, upper)], axis=2))
@@ -308,6 +337,7 @@ class Inference:
         Arguments are as in `prediction_interval`. A row's interval can be narrow even if the
         coefficients in it are not identified. The bootstrap's are those of HC3.
         """
+        X, offset = self._match(X=X, offset=offset)
         _, low, high = self._fitted(X, alpha, offset)
         return self._fit.public(np.stack([low, high], axis=2))
 
@@ -339,6 +369,9 @@ class Inference:
         ndarray of shape (n, 2)
         """
         fit, c = self._fit, self._fit.require_model("prediction_interval")
+        X, weights, offset, noise_floor = self._match(
+            X=X, weights=weights, offset=offset, noise_floor=noise_floor
+        )
         mu, low, high = self._fitted(X, alpha, offset)
         floor = self._new_option("noise_floor", noise_floor, mu.shape[1], 0.0)
         if weights is None and fit.frequency_weights:
@@ -347,7 +380,7 @@ class Inference:
         if not precisions.all():
             raise ValueError("weights must be positive: a row of precision 0 could hold anything.")
         kappa = np.minimum(self._unbiased_kappa[:, None] * precisions, _TIGHTEST)
-        t = _student(self._kappa_df, alpha)
+        t = _student(self._kappa_df[:, None], alpha)
         widening, median = t / -special.ndtri(alpha / 2), semilog_error.median(c, kappa)
         ends = []
         for end, quantile in (low, semilog_error.ppf), (high, semilog_error.isf):
@@ -360,7 +393,7 @@ class Inference:
 
     def _fitted(self, X: Any, alpha: float, offset: Any) -> Floats:
         """Return the predictions for new rows, and the two ends of their intervals."""
-        fit, t, X = self._fit, _student(self._t_df, alpha), self._new_rows(X)
+        fit, X = self._fit, self._new_rows(X)
         (n, p), k = X.shape, len(fit.theta)
         offset = self._new_option("offset", offset, n, 0.0)
         lower, upper = fit.reachable()
@@ -368,6 +401,7 @@ class Inference:
         for part in blocks(n, max(k * p, fit.y.shape[1] * (p > DENSE_LIMIT))):
             V = X[part] if isinstance(X, np.ndarray) else X[part].toarray()
             spread, mu = self._system.spread(V, full=False), fit.theta @ V.T
+            t = self._multiplier(spread, alpha)
             half = np.where(self._unknown(spread), np.inf, t * np.sqrt(abs(spread.values)))
             plus, minus = np.maximum(V.T, 0), np.maximum(-V.T, 0)
             least, most = (
@@ -377,10 +411,13 @@ class Inference:
             out[:, :, part] = mu, np.fmax(mu - half, least), np.fmin(mu + half, most)
         return out + offset
 
+    def _match(self, **new: Any) -> Any:
+        """Put frames in the order of the fit's columns and targets, and of the new X's rows."""
+        axes = Axes.of_fit(columns=self._columns, targets=self._fit.problem._targets)
+        return axes.match(new).values()
+
     def _new_rows(self, X: Any) -> Any:
-        p, columns = self._fit.theta.shape[1], getattr(X, "columns", None)
-        if not (self._columns is None or columns is None or list(columns) == self._columns):
-            raise ValueError("X must have the columns that were fitted, in the same order.")
+        p = self._fit.theta.shape[1]
         if hasattr(X, "matvec"):
             X = (aslinearoperator(X).T @ np.eye(X.shape[0])).T if X.shape[0] < p else X @ np.eye(p)
         sparse = sp.issparse(X)
@@ -403,11 +440,16 @@ class Inference:
         )
         return by_problem(values).T.astype(float)
 
-    def summary(self, alpha: float = 0.05, *, problem: int = 0) -> str:
+    def summary(self, alpha: float = 0.05, *, problem: Any = 0) -> str:
         """Return a table of the coefficients, with a note on anything that needs care.
 
-        `problem` chooses one of a batch.
+        `problem` chooses one of a batch: by position, or by a name that is not an integer.
         """
+        targets = self._fit.problem._targets
+        if targets is not None and not isinstance(problem, Integral):
+            if targets.count(problem) != 1:
+                raise ValueError(f"problem is {problem!r}, which does not name one column of y.")
+            problem = targets.index(problem)
         if whole_number("problem", problem, least=0) >= len(self._fit.y):
             raise ValueError(f"problem must be below {len(self._fit.y)}, got {problem}.")
         return summarise(self, alpha, problem)
@@ -420,7 +462,7 @@ class Inference:
 def _student(df: Floats, alpha: float) -> Floats:
     if not 0 < non_negative_number("alpha", alpha) < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05 for 95%; got {alpha}.")
-    return np.asarray(-special.stdtrit(np.minimum(df, 1e15), alpha / 2), float)[:, None]
+    return np.asarray(-special.stdtrit(np.minimum(df, 1e15), alpha / 2), float)
 
 
 def _reach(bounds: Floats, rows: Floats) -> Floats:

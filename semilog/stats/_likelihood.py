@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from semilog._arrays import Floats, real_array, refuse_entries, whole_number
+from semilog._frames import Axes
 from semilog.stats._distributions import semilog_error, semilog_ratio
 from semilog.stats._law import quietly
 
@@ -25,14 +26,6 @@ def positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     return array
 
 
-def _check_labels(**labels: Any) -> None:
-    """Refuse to pair pandas objects by position when their labels differ."""
-    found = [(name, index) for name, index in labels.items() if hasattr(index, "equals")]
-    for name, index in found[1:]:
-        if not index.equals(found[0][1]):
-            raise ValueError(f"{found[0][0]} and {name} have different labels; align them first.")
-
-
 def _columns(kappa: Floats, **rows: Floats) -> tuple[list[Floats], bool]:
     """Broadcast per-row arrays and κ to (N, k), and say whether any of them was a batch."""
     arrays = [a[:, None] if a.ndim == 1 else a for a in rows.values()]
@@ -49,8 +42,8 @@ def _columns(kappa: Floats, **rows: Floats) -> tuple[list[Floats], bool]:
 def _sum_log_density(
     y: Any, prediction: Any, c: Any, kappa: Any, weights: Any, repeats: bool, of_ratio: bool
 ) -> Any:
-    rows = {"y": y, "prediction": prediction, "weights": weights}
-    _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
+    given = {"y": y, "prediction": prediction, "weights": weights, "kappa": kappa}
+    y, prediction, weights, kappa = Axes().match(given).values()
     c = positive("c", c, (0,))
     (y, mu, w, kappa), batch = _columns(
         positive("kappa", kappa, (0, 1)),
@@ -67,14 +60,15 @@ def _sum_log_density(
         column = np.s_[:] if batch else 0
         refuse_entries(name, values[:, column], bad[:, column], rule)
 
-    terms = np.where(w > 0, -np.inf, 0.0)
-    possible = (w > 0) & (mu > 0)
-    y, mu, w, kappa = (a[possible] for a in (y, mu, w, kappa))
-    kappa, count = (kappa, w) if repeats else (kappa * w, 1)
+    # The density's constant is costly, so κ keeps one value for each problem wherever it can.
+    counted, possible = w > 0, (w > 0) & (mu > 0)
+    y, mu = np.where(possible, y, 1), np.where(possible, mu, 1)
+    kappa = kappa[:1] if repeats or weights is None else kappa * np.where(counted, w, 1)
     if of_ratio:
-        terms[possible] = count * semilog_ratio.logpdf(mu / y, c, kappa)
+        terms = semilog_ratio.logpdf(mu / y, c, kappa)
     else:
-        terms[possible] = count * semilog_error.logpdf(y, c, kappa, scale=mu)
+        terms = semilog_error.logpdf(y, c, kappa, scale=mu)
+    terms = np.where(possible, terms * w if repeats else terms, np.where(counted, -np.inf, 0))
     return terms.sum(axis=0) if batch else float(terms.sum())
 
 
@@ -180,9 +174,8 @@ def simulate(
     >>> simulate([[1, 0], [0, 1], [1, 1]], [2, 3], kappa=200, replicates=5, rng=0).shape
     (3, 5)
     """
-    _check_labels(X=getattr(X, "columns", None), theta=getattr(theta, "index", None))
-    rows = {"X": X, "weights": weights, "offset": offset}
-    _check_labels(**{name: getattr(values, "index", None) for name, values in rows.items()})
+    given = {"X": X, "theta": theta, "weights": weights, "offset": offset, "kappa": kappa}
+    X, theta, weights, offset, kappa = Axes().match(given).values()
     if not (sparse.issparse(X) or hasattr(X, "matvec")):
         X = _real("X", X, (2,))
     theta = _real("theta", theta, (1, 2))

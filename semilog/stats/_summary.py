@@ -29,7 +29,8 @@ def summarise(inference: "Inference", alpha: float, k: int) -> str:
     def pick(values: Any) -> Any:
         return values[..., k] if fit.batched else values
 
-    lines = [f"Problem {k} of {len(fit.y)}"] * fit.batched + [
+    target = "" if fit.problem._targets is None else f": {fit.problem._targets[k]}"
+    lines = [f"Problem {k} of {len(fit.y)}{target}"] * fit.batched + [
         f"Loss: {fit.problem._loss.name}   Covariance: {_METHODS[inference.method]}",
         f"Observations: {pick(inference.n_obs):.10g}   "
         f"Residual degrees of freedom: {round(float(pick(inference.df_resid)), 1):.10g}",
@@ -45,6 +46,7 @@ def summarise(inference: "Inference", alpha: float, k: int) -> str:
     numbers = {
         "theta": pick(inference.theta),
         "stderr": pick(inference.stderr),
+        "df": pick(inference.df).round(),
         f"{50 * alpha:g}%": low,
         f"{100 - 50 * alpha:g}%": high,
     }
