@@ -1,13 +1,16 @@
 """Checking the options of a problem, alone and against one another."""
 
 from dataclasses import dataclass
+from sys import float_info
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._arrays import real_array, refuse_entries
+from semilog._arrays import FLOAT64, real_array, refuse_entries
+from semilog._core.elementwise import all_between
+from semilog._core.matrix import CsrMatrix
 from semilog._matrices import as_matrix, check_entries
 from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
@@ -99,7 +102,11 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
 
 
 def _non_negative(name: str, values: NDArray[Any], weights: NDArray[Any] | None = None) -> None:
-    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+    if values.dtype is FLOAT64 and values.flags.forc:
+        valid = all_between(values.ravel("K"), 0, float_info.max)
+    else:
+        valid = not values.size or (values.min() >= 0 and values.max() < np.inf)
+    if not valid:
         bad = ~((values >= 0) & (values < np.inf))
         refuse_entries(name, values, _where_counted(bad, weights), "be finite and non-negative")
 
@@ -147,10 +154,10 @@ def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[st
             refuse_entries(name, values, ~(values >= 0), "be non-negative")
         else:
             _non_negative(name, values, options["prior_weight"] if name == "prior" else None)
-    if options.keys() & {"lower", "upper", "total"}:
+    if len(options.keys() & {"lower", "upper", "total", "prior"}) > 1:  # it takes two to conflict
         _check_region(options, shape)
     if "prior" in options:
-        options["identity"] = as_matrix("prior", sp.eye_array(shape.n_cols, format="csr"), threads)
+        options["identity"] = _identity(shape.n_cols, threads)
     if "l2_operator" in given and "l2" not in given:
         raise ValueError("l2_operator has no effect without l2, the weight of its penalty.")
     if "l2" in options:
@@ -209,12 +216,17 @@ def _check_region(options: dict[str, Any], shape: Shape) -> None:
     )
 
 
+def _identity(p: int, threads: int) -> CsrMatrix:
+    starts = np.arange(p + 1, dtype=np.int32 if p < 2**31 else np.int64)
+    return CsrMatrix(np.ones(p), starts[:p], starts, p, threads)
+
+
 def _penalty(operator: Any, shape: Shape, threads: int) -> Any:
     if operator is None:
-        operator = sp.eye_array(shape.n_cols, format="csr")
-    elif hasattr(operator, "matvec"):
+        return _identity(shape.n_cols, threads)
+    if hasattr(operator, "matvec"):
         raise TypeError("l2_operator must be a dense or sparse matrix, not a LinearOperator.")
-    elif not sp.issparse(operator):
+    if not sp.issparse(operator):
         operator = real_array("l2_operator", operator)
     if operator.ndim != 2 or operator.shape[1] != shape.n_cols:
         raise ValueError(

@@ -30,6 +30,13 @@ Function = Callable[[Array], Any]
 Cost = float | Function
 
 
+def _apply(g: Function, values: Array) -> None:
+    if isinstance(g, np.ufunc):
+        g(values, out=values)
+    else:
+        values[:] = g(values)
+
+
 def cost_at(name: str, cost: Cost, t: Array) -> Any:
     """Evaluate a cost. It may overflow, as it can far out in a belief's tail."""
     if not callable(cost):
@@ -104,7 +111,8 @@ class Linear(ElementwiseLoss):
     def _finish(self, t: Array, a: Array, out: Array) -> None:
         huge = _halve_overflows(t, a, out)
         over = -1.0 * cost_at("k1", self.k1, t) * out
-        np.maximum(over, cost_at("k0", self.k0, t) * out, out=out)
+        out *= cost_at("k0", self.k0, t)  # in place: a second temporary costs page faults
+        np.maximum(over, out, out=out)
         out[huge] *= 2
 
 
@@ -167,7 +175,7 @@ class LocationInvariant(ElementwiseLoss):
         check_function("g", self.g)
 
     def _finish(self, t: Array, a: Array, out: Array) -> None:
-        out[:] = self.g(out)
+        _apply(self.g, out)
 
 
 @dataclass(frozen=True)
@@ -176,14 +184,13 @@ class ScaleInvariant(ElementwiseLoss):
 
     g: Function
 
-    kind = STEPS["ratio"]
     truth_domain = action_domain = POSITIVE
 
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
     def _finish(self, t: Array, a: Array, out: Array) -> None:
-        out[:] = self.g(out)
+        _apply(self.g, np.divide(t, a, out=out))
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,10 @@ cdef enum:
     CHECK = -1
     DIFFERENCE = -2
     DISTANCE = -3
-    RATIO = -4
-    GAP = -5
-    BINOMIAL = -6
-    SHIFT_ALL = -7
-    SHIFT_ZEROS = -8
+    GAP = -4
+    BINOMIAL = -5
+    SHIFT_ALL = -6
+    SHIFT_ZEROS = -7
 
 cdef enum:
     RUN = 128  # values computed and then checked, while the next ones are on their way from memory
@@ -33,7 +32,6 @@ STEPS = {
     "check": CHECK,
     "difference": DIFFERENCE,
     "distance": DISTANCE,
-    "ratio": RATIO,
     "gap": GAP,
     "binomial": BINOMIAL,
     "shift_all": SHIFT_ALL,
@@ -114,9 +112,6 @@ cdef inline void compute(
     elif kind == DISTANCE:
         for i in range(n):
             out[i] = fabs(t[i] - a[i])
-    elif kind == RATIO:
-        for i in range(n):
-            out[i] = t[i] / a[i]
     elif kind == GAP:
         for i in range(n):
             out[i] = fabs(t[i] - a[i]) / min(t[i], a[i])
