@@ -202,13 +202,20 @@ def observed_fitted(
     ax = _against_diagonal(ax, mu[rows], y[rows], "observed = fitted")
     if n_marked:
         ax.plot(mu[marked], y[marked], "o", color="C3", fillstyle="none", ms=9, label="influential")
-    ax.margins(0.08)
-    for i in marked:
+    ax.margins(0.15)  # room for the labels
+    ax.autoscale_view()
+    spots = ax.transData.transform(np.column_stack([mu[marked], y[marked]]))
+    for i, spot in zip(marked, spots, strict=True):
         label = i if problem._labels is None else problem._labels[i]
-        shift, side = (-1, "right") if y[i] > mu[i] else (1, "left")  # away from the crowd
+        # Away from the diagonal, and fanned out where influential rows lie together.
+        shift, side = (-1, "right") if y[i] > mu[i] else (1, "left")
+        near = np.hypot(*(spots - spot).T) < ax.figure.dpi / 3
+        rank = np.count_nonzero(near & (shift * spots[:, 1] > shift * spot[1]))
         ax.annotate(
-            str(label), (mu[i], y[i]), (7 * shift, -5 * shift), textcoords="offset points",
-            color="C3", ha=side, va="center", fontsize="small", parse_math=False, usetex=False,
+            str(label), (mu[i], y[i]), (12 * shift, -7 * rank * shift),
+            textcoords="offset points", color="C3", ha=side, va="center", fontsize="small",
+            arrowprops={"arrowstyle": "-", "color": "C3", "linewidth": 0.5, "shrinkB": 5},
+            parse_math=False, usetex=False,
         )  # fmt: skip
     return _finish(ax, xlabel="fitted", ylabel="observed")
 
@@ -282,6 +289,13 @@ def _against_diagonal(ax: Axes | None, x: Any, y: Any, line: str) -> Axes:
     ax.plot(span, span, color="0.3", linewidth=1, label=line)
     if span[1] > 10 * span[0] > 0:
         ax.set(xscale="log", yscale="log")
+        if span[1] < 100 * span[0]:  # here matplotlib would label ticks that crowd one another
+            for axis in ax.xaxis, ax.yaxis:
+                axis.set_major_locator(
+                    require("matplotlib.ticker", "plot").LogLocator(subs=(1, 2, 5))
+                )
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
     return ax
 
 
