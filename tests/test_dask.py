@@ -277,9 +277,11 @@ def test_blocks_that_forget_everything_give_the_same_bits(
     monkeypatch, round_trips, route, seed, question
 ):
     A, y, _ = make_problem(40, 25, density=0.15, noise=3, seed=seed)
+    start = 3 * semilog.solve(A, y).theta + 1e-3 if question == "falls" else None  # too high
 
     def solve():
-        return semilog.Problem(csr_blocks(A, (20, 25)), y).solve(_route=route)
+        problem = semilog.Problem(csr_blocks(A, (20, 25)), y)
+        return problem.solve(theta0=start, _route=route)
 
     expected, answer = solve(), _block.Block.answer
     monkeypatch.setattr(
