@@ -1,0 +1,122 @@
+"""Problems large enough that the default solve picks, or switches to, each of its methods."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import nnls
+
+import semilog
+
+LOSSES = ["semilog", "modified", "squared", "relative", "reverse_entropy", "poisson", "linex"]
+
+
+def blur(p, reach):
+    offsets = np.arange(-reach, reach + 1)
+    kernel = np.exp(-((2.5 * offsets / reach) ** 2))
+    return sp.diags_array(list(kernel / kernel.sum()), offsets=offsets, shape=(p, p)).tocsr()
+
+
+def scattered(rng, n, p, per_row):
+    rows = np.repeat(np.arange(n), per_row)
+    entries = rng.uniform(0.1, 1, rows.size) / per_row
+    return sp.csr_array((entries, (rows, rng.integers(0, p, rows.size))), shape=(n, p))
+
+
+def observe(rng, X):
+    """Noisy data from a theta of which half is all but 0, so that many bounds hold."""
+    p = X.shape[1]
+    theta = rng.lognormal(0, 0.5, p) * np.where(rng.random(p) < 0.5, 1, 1e-3)
+    return X @ theta * rng.lognormal(0, 0.05, X.shape[0])
+
+
+def options_named(name, rng, y, p):
+    return {
+        "plain": {},
+        "bounds": {"lower": 0.01, "upper": 1.5},
+        "total": {"total": 0.5 * p},
+        "prior": {"prior": 0.5, "prior_weight": 0.01},
+        "l1": {"l1": 0.05},
+        "smooth": {"l2": 0.01, "l2_operator": semilog.difference_operator(p)},
+        "weights": {"weights": rng.lognormal(0, 1, len(y)) * (rng.random(len(y)) > 0.2)},
+        "box": {"prediction_bounds": (y / 1.5, y * 1.5)},
+    }[name]
+
+
+def assert_same_minimum(result, best):
+    assert result.converged
+    assert best.converged
+    assert_allclose(result.loss, best.loss, rtol=1e-8)
+    assert result.loss - best.loss <= result.gap
+
+
+OPTIONS = ["plain", "bounds", "total", "prior", "l1", "smooth", "weights", "box"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "option"),
+    [(loss, "plain") for loss in LOSSES[1:]] + [("semilog", option) for option in OPTIONS],
+)
+def test_scattered_matrix_agrees_with_the_interior_method(loss, option):
+    rng = np.random.default_rng(0)
+    X = scattered(rng, 2500, 700, 8)
+    y = observe(rng, X)
+    problem = semilog.Problem(X, y, loss=loss, **options_named(option, rng, y, 700))
+    assert_same_minimum(problem.solve(), problem.solve(tol=1e-10, _route="interior"))
+
+
+@pytest.mark.parametrize("option", [name for name in OPTIONS if name != "smooth"])
+def test_shuffled_band_agrees_with_the_band_in_order(option):
+    rng = np.random.default_rng(1)
+    X, order = blur(2000, 8), rng.permutation(2000)
+    y = observe(rng, X)
+    options = options_named(option, rng, y, 2000)
+    best = semilog.Problem(X, y, **options).solve(tol=1e-10, _route="interior")
+    assert_same_minimum(semilog.solve(X[:, order], y, **options), best)
+
+
+def test_band_with_an_intercept_agrees_with_nnls():
+    rng = np.random.default_rng(2)
+    X = sp.hstack([np.ones((900, 1)), blur(900, 8)]).tocsr()
+    y = observe(rng, X)
+    result = semilog.solve(X, y, loss="squared")
+    assert result.converged
+    assert_allclose(result.loss, nnls(X.toarray(), y)[1] ** 2, rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(900, 300), (60, 1500)], ids=["tall", "wide"])
+def test_dense_matrix_agrees_with_nnls_and_repeats_its_bits(shape, n_threads):
+    rng = np.random.default_rng(3)
+    X = rng.random(shape) ** 4
+    y = X[:, :20].sum(axis=1) * rng.lognormal(0, 1, shape[0])
+    theta, residual = nnls(X, y)
+    problem = semilog.Problem(X, y, loss="squared", n_threads=n_threads)
+    result = problem.solve()
+    assert result.converged
+    assert_allclose(result.loss, residual**2, rtol=1e-8)
+    assert_array_equal(result.theta == 0, theta == 0)
+    assert_array_equal(result.theta, problem.solve().theta)
+
+
+def test_duplicate_and_empty_columns_change_only_uniqueness():
+    rng = np.random.default_rng(4)
+    X = scattered(rng, 6000, 1500, 8)
+    y = observe(rng, X)
+    result = semilog.solve(sp.hstack([X, X[:, :5], sp.csr_array((6000, 1))]), y)
+    assert_same_minimum(result, semilog.solve(X, y, tol=1e-10))
+    assert result.unique is False
+    assert result.theta[-1] == 0
+
+
+@pytest.mark.parametrize("layout", ["image", "shuffled"])
+def test_nothing_carries_over_between_large_problems_of_a_batch(layout):
+    rng = np.random.default_rng(5)
+    if layout == "image":
+        X = sp.csr_array(sp.kron(blur(40, 3), blur(40, 3)))
+    else:
+        X = blur(2000, 8)[:, rng.permutation(2000)]
+    Y = np.column_stack([observe(rng, X) for _ in range(3)])
+    batch = semilog.solve(X, Y, n_threads=1)
+    assert batch.converged.all()
+    assert_array_equal(batch.theta[:, -1], semilog.solve(X, Y[:, -1], n_threads=1).theta)
