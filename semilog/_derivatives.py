@@ -73,6 +73,8 @@ class Points:
         terms = [
             to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None
         ]
+        # A row with n entries fills n * n of the Hessian. If those cannot fit, fail now.
+        np.empty(int(max(np.diff(A.indptr).max() for A in terms)) ** 2)
         curvatures = evaluation.curvatures(self.objective)
         H: Any = sum(A.T @ (sp.diags_array(d) @ A) for A, d in zip(terms, curvatures, strict=True))
         if value == np.inf:

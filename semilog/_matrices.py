@@ -33,6 +33,11 @@ def to_scipy(matrix: CsrMatrix) -> sp.csr_array:
     return sp.csr_array(parts, shape=(matrix.n_rows, matrix.n_cols))
 
 
+def transpose(matrix: DenseMatrix | CsrMatrix, threads: int) -> Matrix:
+    held = to_scipy(matrix) if isinstance(matrix, CsrMatrix) else matrix.array
+    return as_matrix("X.T", held.T, threads)
+
+
 def _check_shape(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         remedy = f" For a single column, pass {name}.reshape(-1, 1)." if len(shape) == 1 else ""

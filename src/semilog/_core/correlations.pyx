@@ -51,7 +51,8 @@ cdef class Correlations:
             self.starts = <Py_ssize_t*>arena.take((self.p + 3) * sizeof(Py_ssize_t))
         self.size = 0
         self.append(<RowTerm>self.objective.data, scale)
-        if self.objective.penalty is not None:
+        # The penalty is the last term, and is left out while a box is being sought.
+        if self.objective.terms[self.objective.n_terms - 1] == <void*>self.objective.penalty:
             self.append(<RowTerm>self.objective.penalty, scale)
         # A counting sort, in which the row markers make a column of their own before the first.
         cdef Py_ssize_t* starts = self.starts

@@ -13,6 +13,7 @@ from semilog._core.linalg cimport cholesky, mirror, solve
 from semilog._core.memory cimport Arena, fill
 from semilog._core.method cimport NOT_UNIQUE, UNIQUE, UNKNOWN, Uniqueness
 from semilog._core.objective cimport Objective
+from semilog._core.threads cimport now, poll
 
 cdef double SINGULAR = 1e-13  # an eigenvalue that rounding alone could give
 
@@ -72,6 +73,8 @@ cdef class Face:
         if self.implicit:
             for a in range(n):
                 self.extend(a)
+                if self.p > 64:
+                    poll(&self.objective.watch, now())
             self.factored = True
         while not self.factored and self.ridge < 1e-9:
             for a in range(n):

@@ -7,7 +7,7 @@ starts from the face on which the last one ended.
 """
 
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 
 from semilog._core.dispatch cimport kernels
 from semilog._core.face cimport Face
@@ -72,7 +72,7 @@ cdef class Quadratic:
     cdef void start_at_vertex(self) noexcept nogil:
         """Hold everything, except the one coefficient that completes a total."""
         cdef const Region* region = &self.objective.region
-        cdef Py_ssize_t j, k, last = 0
+        cdef Py_ssize_t j, last = 0
         copy(self.x, region.lower, self.p)
         for j in range(self.p):
             self.side[j] = AT_LOWER
@@ -80,17 +80,19 @@ cdef class Quadratic:
         if not region.has_total:
             return
         cdef double spare = -excess_total(region, self.x)
-        while spare > 0:
-            k = -1  # the mildest column first, so that the model starts low
+        cdef double stiffest = 0, next_stiffest
+        while spare > 0 and stiffest < INFINITY:  # mild columns first, so that the model starts low
+            next_stiffest = INFINITY
             for j in range(self.p):
-                if self.side[j] == AT_LOWER and region.lower[j] < region.upper[j]:
-                    if k < 0 or self.face.diagonal[j] < self.face.diagonal[k]:
-                        k = j
-            if k < 0:
-                break
-            self.x[k] = min(region.upper[k], region.lower[k] + spare)
-            self.side[k], last = AT_UPPER, k
-            spare -= region.upper[k] - region.lower[k]
+                if spare <= 0 or self.side[j] == AT_UPPER or region.lower[j] == region.upper[j]:
+                    continue
+                if self.face.diagonal[j] > stiffest:
+                    next_stiffest = min(next_stiffest, 4 * self.face.diagonal[j])
+                    continue
+                self.x[j] = min(region.upper[j], region.lower[j] + spare)
+                self.side[j], last = AT_UPPER, j
+                spare -= region.upper[j] - region.lower[j]
+            stiffest = next_stiffest
         self.side[last], self.face.members[0], self.face.factor.n = FREE, last, 1
 
     cdef int solve(self, const double* centre, const double* gradient) except -1 nogil:

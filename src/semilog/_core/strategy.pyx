@@ -14,6 +14,7 @@ from semilog._core.newton cimport Newton
 from semilog._core.objective cimport Objective
 from semilog._core.quasi_newton cimport QuasiNewton
 from semilog._core.system cimport Layout, System
+from semilog._core.wide_system cimport WideSystem, wide_cost
 
 ROUTES = {
     None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE
@@ -47,6 +48,11 @@ cdef class Strategy:
             )
             self.costs[<int>ACTIVE_SET] *= 1 if 2 * p * p <= FACTOR_CAP else INFINITY
         self.costs[<int>INTERIOR] = self.interior_cost(self.objective.reach, 0)
+        self.is_wide = <double>self.objective.data.n_rows ** 2 <= FACTOR_CAP and (
+            25 * wide_cost(self.objective) < self.costs[<int>INTERIOR]
+        )
+        if self.is_wide:
+            self.costs[<int>INTERIOR] = 25 * (wide_cost(self.objective) + 40 * p)
         # It takes 15 passes or 15,000, and only trying tells. A prior helps it, and an operator,
         # which has no exact diagonal, hinders it.
         self.next_ordering = 25 * passes
@@ -96,7 +102,8 @@ cdef class Strategy:
         layout = self.ordered_layout if self.ordered else self.layout
         if self.interior is None or self.interior.system.layout is not layout:
             self.interior = Interior(self.objective, self.arena)
-            self.interior.system = System(self.objective, layout)
+            kind = WideSystem if self.is_wide and not self.ordered else System
+            self.interior.system = kind(self.objective, layout)
         return 0
 
     cdef int find_order(self, double budget) except -1 with gil:
@@ -118,6 +125,7 @@ cdef class Strategy:
 
     cdef int review(self, const Iterate* at, double tol) except -1 nogil:
         """After a step: the route to go on with."""
+        cdef Route route
         cdef double gain = self.last_value - at.value
         self.n_steps += 1
         if self.route == BY_DESCENT:
@@ -127,7 +135,9 @@ cdef class Strategy:
         elif self.route == MATRIX_FREE and not self.forced and self.n_steps == self.next_review:
             self.last_value, self.next_review = at.value, 2 * self.n_steps
             if self.should_factor(max(gain, 0.0), allowance(self.objective, at, tol)):
-                return self.cheapest()
+                route = self.cheapest()
+                self.costs[<int>MATRIX_FREE] = 1e300  # it had not stalled, so it is a last resort
+                return route
         return self.route
 
     cdef int should_factor(self, double gain, double allowed) except -1 nogil:
@@ -161,6 +171,9 @@ cdef class Strategy:
             return self.main_route
         if self.forced:
             return NO_ROUTE
+        if self.route == MATRIX_FREE and self.next_ordering < INFINITY and not self.ordered:
+            self.find_order(1e11)
+            self.next_ordering = INFINITY
         if self.route == ACTIVE_SET and self.costs[<int>INTERIOR] < INFINITY:
             return INTERIOR  # what defeats the active-set method is no easier matrix-free
         return self.cheapest()

@@ -25,6 +25,7 @@ cdef class System:
     cdef int allocate(self, Arena arena) except -1 nogil
     cdef Py_ssize_t index(self, Py_ssize_t position) noexcept nogil
     cdef int factor(self, const double* extra, double* diagonal) except -1 nogil
+    cdef void prepare_total(self) noexcept nogil
     cdef int factor_border(self, const double* extra, double* diagonal) except -1 nogil
     cdef void divide(self, double* x) noexcept nogil
     cdef double solve(self, double* x, double shortfall) noexcept nogil

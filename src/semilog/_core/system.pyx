@@ -28,7 +28,6 @@ cdef class Layout:
             self.reordered[k] = <void*>matrix
 
 
-@cython.final
 cdef class System:
     def __cinit__(self, Objective objective not None, Layout layout not None):
         self.objective, self.layout, self.p = objective, layout, objective.p
@@ -61,12 +60,15 @@ cdef class System:
                 entry[0] = entry[0] * (1 + self.ridge) + extra[j]
             if cholesky(&self.band, self.objective.threads, &self.objective.watch):
                 if self.factor_border(extra, diagonal):
-                    if self.objective.region.has_total:
-                        fill(self.ones, 1, self.p)
-                        self.divide(self.ones)
+                    self.prepare_total()
                     return True
             self.ridge *= 100
         return False
+
+    cdef void prepare_total(self) noexcept nogil:
+        if self.objective.region.has_total:
+            fill(self.ones, 1, self.p)
+            self.divide(self.ones)
 
     cdef int factor_border(self, const double* extra, double* diagonal) except -1 nogil:
         """Factor the border's Schur complement."""
