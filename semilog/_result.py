@@ -29,8 +29,9 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before it converged, and the user had not stopped it."""
 
 
-NO_ROWS, INFEASIBLE, OUT_OF_RANGE = 1, 2, 3
+NO_ROWS, INFEASIBLE, OUT_OF_RANGE, NO_START = 1, 2, 3, 4
 OBSTACLES = {
+    NO_START: "No theta with a finite loss was found, though one may exist. Pass it as theta0.",
     NO_ROWS: "No usable row is left: every row is invalid or has weight 0.",
     INFEASIBLE: "No theta was found that keeps every prediction inside prediction_bounds.",
     OUT_OF_RANGE: "y has values whose size is outside 1e-140 to 1e140. Change the units.",

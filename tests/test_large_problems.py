@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 
 import semilog
 
@@ -120,3 +120,36 @@ def test_nothing_carries_over_between_large_problems_of_a_batch(layout):
     batch = semilog.solve(X, Y, n_threads=1)
     assert batch.converged.all()
     assert_array_equal(batch.theta[:, -1], semilog.solve(X, Y[:, -1], n_threads=1).theta)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("upper", [np.inf, 1.0])
+def test_a_wide_lasso_is_at_least_as_good_as_its_linear_programme(convert, upper):
+    rng = np.random.default_rng(0)
+    X = rng.random((30, 12000)) ** 3
+    y = X @ rng.random(12000)
+    sparsest = linprog(np.ones(12000), A_eq=X, b_eq=y, bounds=(0, upper)).fun
+    result = semilog.solve(convert(X), y, l1=1e-5, upper=upper)
+    assert result.converged
+    assert 0.99e-5 * sparsest < result.loss <= 1e-5 * sparsest
+
+
+def test_columns_that_rejoin_the_working_set_get_a_true_diagonal():
+    """Nearly exact counts, mostly 0: a column's curvature comes and goes with its neighbours."""
+    rng = np.random.default_rng(1)
+    X = 5 * blur(15000, 8)
+    y = X @ (rng.lognormal(0, 1, 15000) * (rng.random(15000) < 0.05))
+    problem = semilog.Problem(X, y * rng.lognormal(0, 1e-4, 15000), loss="poisson", n_threads=1)
+    result = problem.solve(_route="matrix_free")
+    assert result.converged
+    assert_allclose(result.loss, problem.solve(_route="interior").loss, rtol=1e-4)
+
+
+def test_a_box_with_rows_a_billion_times_narrower_than_the_rest_is_entered():
+    rng = np.random.default_rng(0)
+    X = blur(1400, 6)
+    y = X @ (rng.lognormal(0, 1, 1400) * (rng.random(1400) < 0.05))
+    low, high = y / 1.3 - 1e-9, y * 1.3 + 1e-9
+    result = semilog.solve(X, y, prediction_bounds=(low, high))
+    assert result.converged
+    assert np.all((low < X @ result.theta) & (X @ result.theta < high))

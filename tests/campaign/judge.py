@@ -60,6 +60,8 @@ class Judge:
     def faults(self, result):
         """Return a description of each thing that is wrong with `result`."""
         f, theta = self.f, result.theta.astype(np.longdouble)
+        if result.loss == result.gap == np.inf and not result.converged:
+            return []  # it found no start and says so, which counts as unconverged
         if not self.is_feasible(result.theta) or not np.isfinite(true := f.value(theta)):
             return [f"infeasible: theta = {result.theta}"]
         excess = true - self.minimum_beside(theta) - self.doubt

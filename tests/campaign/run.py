@@ -41,9 +41,7 @@ def try_problem(seed, routes):
                 warnings.filterwarnings("ignore", category=semilog.ConvergenceWarning)
                 results[route] = ROUTES[route](case), time.perf_counter() - start
         except Exception as error:
-            # A forced method has no other to fall back on, so it may fail to enter a box.
-            gave_up = route in FORCED and "No theta was found" in str(error)
-            verdicts.append((seed, route, False, [] if gave_up else [f"exception: {error!r}"], 0.0))
+            verdicts.append((seed, route, False, [f"exception: {error!r}"], 0.0))
     judge = Judge(case, [result.theta for result, _ in results.values()])
     for route, (result, seconds) in results.items():
         verdicts.append((seed, route, bool(result.converged), judge.faults(result), seconds))

@@ -58,10 +58,11 @@ cdef class Newton(Method):
 
     cdef void remove_bias(self, Iterate* at) noexcept nogil:
         """Under noise of variance v, that fit is about 1 + 0.75 v times below the semilog fit."""
-        cdef double variance, factor
+        cdef double explained, variance, factor
         cdef Py_ssize_t j
         if self.objective.is_plain:
-            variance = 1 + kernels.dot(at.gradient, at.theta, NULL, self.p) / (2 * self.objective.unit)
+            explained = -kernels.dot(at.gradient, at.theta, NULL, self.p) / 2
+            variance = 1 - explained / self.objective.unit
             factor = 1 + 0.75 * max(variance, 0.0)
             for j in range(self.p):
                 at.theta[j] = self.target[j] = factor * at.theta[j]

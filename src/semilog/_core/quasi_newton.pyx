@@ -63,6 +63,8 @@ cdef class QuasiNewton(Method):
         )
         cdef bint returned = self.n_steps >= 8 and self.working_set.review(at)
         if build or returned or self.drift > 0.6 and self.n_steps >= self.next_refresh:
+            if build:  # it needs the diagonal of every column that it might take
+                self.objective.narrow_to(NULL)
             self.objective.diagonal(self.work)
             self.working_set.complete(self.diagonal, self.work)
             copy(self.diagonal, self.work, self.p)

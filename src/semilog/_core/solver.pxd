@@ -17,11 +17,12 @@ cdef enum Status:  # as in semilog.Status
     NO_DATA
 
 
-cdef enum Obstacle:  # why the status is NO_DATA
+cdef enum Obstacle:  # why there is no finite loss
     NO_OBSTACLE
     NO_ROWS
     INFEASIBLE
     OUT_OF_RANGE
+    NO_START  # the status is then STALLED or MAX_TIME
 
 
 cdef struct Settings:
@@ -65,6 +66,6 @@ cdef class Solver:
     cdef int judge(self, Method method, double tol) except -2 nogil
     cdef int step(self, Method method, double tol) except -1 nogil
     cdef int report(self, Phase phase) except -2 nogil
-    cdef int start(self) except -2 nogil
+    cdef int start(self, Route forced) except -2 nogil
     cdef int relax_towards_start(self) except -2 nogil
     cdef int finish(self, int status) except -2 nogil

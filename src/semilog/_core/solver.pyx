@@ -49,7 +49,9 @@ cdef class Solver:
             outcome.obstacle = NO_ROWS if self.objective.data.empty else OUT_OF_RANGE
             return 0
         self.objective.survey()
-        cdef int status = self.start()
+        cdef int status = self.start(settings.route if settings.newton else BY_DESCENT)
+        if status == STALLED and self.strategy.has_surer_route():
+            status = self.start(ACTIVE_SET)
         if status == NO_DATA:
             outcome.obstacle = INFEASIBLE
             return 0
@@ -62,6 +64,7 @@ cdef class Solver:
         outcome.unique = self.track.uniqueness()
         outcome.loss, outcome.gap = self.track.at.value, self.track.at.gap
         outcome.optimality = self.track.at.optimality
+        outcome.obstacle = NO_START if outcome.loss == INFINITY else NO_OBSTACLE
         return 0
 
     cdef int iterate(self, double tol, Py_ssize_t max_iter, bint counted) except -2 nogil:
@@ -142,13 +145,13 @@ cdef class Solver:
             return STOPPED
         return MAX_TIME if time >= self.settings.deadline else RUNNING
 
-    cdef int start(self) except -2 nogil:
+    cdef int start(self, Route forced) except -2 nogil:
         """Find a first point with a finite loss: the user's, a linearised fit, or a plain guess."""
         cdef Py_ssize_t p = self.objective.p
         cdef const double* given = read(
             &self.settings.theta0, self.objective.problem, p, self.track.saved
         )
-        self.strategy.reset(self.settings.route if self.settings.newton else BY_DESCENT)
+        self.strategy.reset(forced)
         self.track.at.value = self.track.at.optimality = INFINITY
         self.objective.warm = given != NULL and not kernels.span(given, p).has_nan
         if self.objective.warm:
@@ -167,7 +170,7 @@ cdef class Solver:
     cdef int relax_towards_start(self) except -2 nogil:
         """Minimise ever less mild losses until the true one is tame: for a box, finite."""
         cdef int stage = self.objective.data.stages, mildest = stage + 40, status = RUNNING
-        cdef bint boxed = self.objective.model.low.data != NULL, hopeless = False
+        cdef bint boxed = self.objective.model.low.data != NULL, hopeless = False, searched = False
         while stage > 0 and status != MAX_TIME and not hopeless:
             self.strategy.reset(self.strategy.forced)
             self.objective.relax(stage)
@@ -182,6 +185,7 @@ cdef class Solver:
             hopeless = boxed and self.objective.prior is None and (
                 self.track.at.value - self.track.at.gap > 100 * self.objective.unit
             )
+            searched |= hopeless or status == CONVERGED and stage <= 5
             self.objective.relax(0)
             self.track.arrive()
             self.objective.warm = self.is_close = True
@@ -190,7 +194,7 @@ cdef class Solver:
         self.history.size = 0
         if self.track.at.value < INFINITY:
             return RUNNING
-        return MAX_TIME if status == MAX_TIME else NO_DATA if boxed else STALLED
+        return MAX_TIME if status == MAX_TIME else NO_DATA if boxed and searched else STALLED
 
     cdef int finish(self, int status) except -2 nogil:
         cdef bint polished = self.strategy.route == ACTIVE_SET and self.strategy.newton.polished

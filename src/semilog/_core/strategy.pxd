@@ -39,4 +39,5 @@ cdef class Strategy:
     cdef int find_order(self, double budget) except -1 with gil
     cdef int review(self, const Iterate* at, double tol) except -1 nogil
     cdef int should_factor(self, double gain, double allowed) except -1 nogil
+    cdef bint has_surer_route(self) noexcept nogil
     cdef int fallback(self) except -1 nogil

@@ -165,6 +165,11 @@ cdef class Strategy:
             0.1 + 0.4 * other / (other + 4000 * self.objective.pass_cost)
         )
 
+    cdef bint has_surer_route(self) noexcept nogil:
+        """Whether the active-set method, which has the best start, was passed over for its cost."""
+        cdef bint affordable = self.costs[<int>ACTIVE_SET] < 1e11
+        return affordable and not self.forced and self.main_route != ACTIVE_SET
+
     cdef int fallback(self) except -1 nogil:
         """The route to try when the present one can make no more progress."""
         if self.route == BY_DESCENT and self.forced != BY_DESCENT:

@@ -33,10 +33,9 @@ cdef class WideSystem(System):
     def __init__(self, Objective objective not None, layout):
         from semilog._matrices import transpose
 
-        self.transposed = RowTerm()
-        self.transposed.prepare(
-            <Matrix?>transpose(objective.model.matrix, objective.threads), Arena(), objective.threads
-        )
+        cdef Matrix matrix = transpose(objective.model.matrix, objective.threads)
+        self.transposed = RowTerm()  # for its threaded Hessian
+        self.transposed.prepare(matrix, Arena(), objective.threads)
         self.rows = band_shape(objective.data.n_rows, objective.data.n_rows)
 
     cdef int allocate(self, Arena arena) except -1 nogil:
