@@ -58,7 +58,8 @@ class Products:
         entry, seen = np.zeros(self.shape[1]), column_sums > 0
         if seen.any():
             n_rows, sums = self.shape[0], column_sums[seen]
-            spread = np.log(np.maximum(self._probe(np.ones(n_rows))[seen] / sums**2, 1 / n_rows))
+            evenness = np.sqrt(self._probe(np.ones(n_rows))[seen]) / sums
+            spread = 2 * np.log(np.clip(evenness, n_rows**-0.5, 1))
             # Shrink the estimates together by as much of their scatter as the probes explain.
             signal = max(0.0, 1 - 2.5 / _PROBES / max(spread.var(), 1e-300))
             entry[seen] = sums * np.exp(spread.mean() + signal * (spread - spread.mean()))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from campaign.judge import Judge
 from campaign.nasty import Case, generate
+from campaign.routes import DEFAULT
 from solver_helpers import THETA4, X4, Y4, run_python
 
 from semilog import reference
@@ -19,6 +20,25 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
     first = count * dispatch.levels.index(level)
     table = run_python("campaign/run.py", f"--count={count}", f"--seed={first}", "--jobs=2")
     assert f"Instruction set: {level}" in table
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        2775,  # two zero columns under a total are not unique
+        48262,  # a Newton step too small to change theta still changes the gradient
+        134455,  # the decrement is small only because of a row whose curvature will fade
+        136820,  # the box lies far beyond where an outlier puts the start
+        159980,  # equal columns under a total are not unique
+        171613,  # an operator with a subnormal column sum
+    ],
+)
+@pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
+def test_problems_that_need_special_care(seed):
+    case = generate(seed)
+    results = [route(case) for route in DEFAULT.values()]
+    judge = Judge(case, [result.theta for result in results])
+    assert [judge.faults(result) for result in results] == [[]] * len(results)
 
 
 def test_every_planted_theta_is_feasible():

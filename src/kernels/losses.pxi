@@ -142,7 +142,7 @@ cdef inline Point box(vec t, vec mu, vec low, vec high, double knee) noexcept no
     return point
 
 
-cdef inline Scale box_scale(vec t, vec low, vec high) noexcept nogil:
+cdef inline Scale box_scale(vec t, vec low, vec high, double knee) noexcept nogil:
     cdef Scale scale
     cdef vec up = 1 / (t - low), down = 1 / (high - t)
     scale.pull, scale.unit = up + down, splat(1)
@@ -150,6 +150,8 @@ cdef inline Scale box_scale(vec t, vec low, vec high) noexcept nogil:
         where(positive(up), low * up + 1.34, splat(0))
         + where(positive(down), high * down, splat(0))
     )
+    if knee:  # the relaxed loss does not rise with mu, but every point in the box is below `high`
+        scale.intercept = where(positive(scale.pull), scale.pull * high, splat(0))
     return scale
 
 

@@ -106,7 +106,7 @@ cdef void row_scale(
         if rows.low:
             scale = box_scale(
                 t, row_field(rows.low, start + i, left, counted, -INFINITY),
-                row_field(rows.high, start + i, left, counted, INFINITY),
+                row_field(rows.high, start + i, left, counted, INFINITY), rows.knee,
             )
         else:
             scale = loss_scale(rows.kind, rows.parameter, t, rows.size)

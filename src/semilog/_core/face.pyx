@@ -223,7 +223,7 @@ cdef class Face:
         for a in range(n):
             unit = 1 / sqrt(self.diagonal[self.members[a]])
             total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
-            doubt += 1e-6 * unit
+            doubt += 1e-4 * unit
         if fabs(total) > doubt:
             return UNIQUE
         return NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN

@@ -7,7 +7,7 @@ keeps the pattern of H, so it suits banded problems and those that defeat the ac
 cimport cython
 from libc.math cimport INFINITY, fabs, log
 
-from semilog._core.iterate cimport Iterate, allowance, assess, evaluate
+from semilog._core.iterate cimport Iterate, allowance, assess, evaluate, looseness
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport UNKNOWN
 from semilog._core.region cimport Region, enter, excess_total
@@ -169,7 +169,7 @@ cdef class Interior(Method):
         slope = fabs(self.find_step(at, 0))
         # The barrier hides a coefficient that is wrongly at a wall; the gradient does not.
         self.excess = at.slack
-        if at.slack <= 1e3 * allowed or at.optimality <= 1e-12:
+        if at.slack <= looseness(self.objective) * allowed or at.optimality <= 1e-12:
             for j in range(self.p):  # so does the ridge, as in the active-set method
                 slope += (
                     self.system.ridge * self.objective.roaming * fabs(self.step[j])

@@ -31,4 +31,11 @@ cdef inline Columns columns_of(Objective objective, const Iterate* at) noexcept 
 
 cdef inline double allowance(Objective objective, const Iterate* at, double tol) noexcept nogil:
     """How far above the minimum a converged loss may be."""
-    return tol * max(at.value - objective.floor, 0.0) + 1e-14 * objective.unit
+    cdef double rounding = 1e-14 * objective.unit if objective.unit else 1e-280  # if y is all 0
+    return tol * max(at.value - objective.floor, 0.0) + rounding
+
+
+cdef inline double looseness(Objective objective) noexcept nogil:
+    """How far the gap may be taken to overstate an excess that nothing else shows. It charges
+    the worst component of the gradient to all p columns, where such an excess lies in a few."""
+    return min(max(objective.p / 10.0 - 10, 1.0), 1e3)

@@ -75,7 +75,7 @@ cdef void tighten(
     at.slack = at.gap = min(height, rounding + excess_bound(
         &columns, NULL if objective.signed else objective.pull, at.value + objective.intercept
     ))
-    if at.gap >= height and (objective.signed or objective.n_unseen):
+    if at.gap >= height and (objective.signed or objective.n_unseen or objective.relaxed):
         at.slack = min(
             height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size)
         )

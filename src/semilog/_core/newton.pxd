@@ -7,7 +7,7 @@ cdef class Newton(Method):
     cdef Quadratic model
     cdef bint primed, stale
     cdef int n_steps
-    cdef double trust, drift, decrease, contraction
+    cdef double trust, drift, rise, decrease, contraction
     cdef double refresh_passes  # what a new Hessian costs
 
     cdef int prepare(self) except -1 nogil

@@ -69,7 +69,7 @@ cdef class Newton(Method):
 
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         self.prepare()
-        self.n_steps, self.decrease, self.contraction = 0, INFINITY, 0
+        self.n_steps, self.decrease, self.contraction, self.rise = 0, INFINITY, 0, 0
         if self.primed:
             self.learn(at, at, 1)
         else:
@@ -106,7 +106,7 @@ cdef class Newton(Method):
         )
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
-            self.contraction > 0.5 and self.drift <= 0.01 and at.optimality <= sqrt(tol)
+            self.contraction > 0.5 and max(self.drift, self.rise) <= 0.01 and at.optimality <= sqrt(tol)
             and fabs(decrease) <= 1e-3 * allowance(self.objective, at, tol)
         )
         self.decrease = fabs(decrease)
@@ -120,15 +120,16 @@ cdef class Newton(Method):
         """Whether the step would change theta by less than tol, and not which bounds hold."""
         cdef Py_ssize_t j
         cdef double step, largest = 0, size = 0
+        cdef bint proved = at.gap <= allowance(self.objective, at, tol)
         for j in range(self.p):
             step = fabs(self.target[j] - at.theta[j])
-            if step and self.model.side[j] != FREE:
+            if step and self.model.side[j] != FREE or step > at.theta[j] and not proved:
                 return False
             largest = max(largest, step * self.objective.scale[j])
             size += at.theta[j] * self.objective.scale[j]
         return (
             at.optimality <= max(tol, 1e-15) and largest * self.p <= tol * size
-            or at.optimality <= 1e-15 and at.gap <= allowance(self.objective, at, tol)
+            or at.optimality <= 1e-15 and proved
         )
 
     cdef double steps_left(self, double optimality) noexcept nogil:
@@ -139,7 +140,8 @@ cdef class Newton(Method):
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         """Keep the Hessian while it is all but exact, or costly and still doing well."""
-        self.trust *= (1 - min(new.change.rise, 1.0)) ** 2
+        self.rise = new.change.rise  # while steps make curvature fade, the decrement means little
+        self.trust *= (1 - min(self.rise, 1.0)) ** 2
         self.drift += max(new.change.rise, new.change.fall)
         # An implicit Hessian is always that of the last evaluation, so it cannot be kept.
         self.stale = self.model.face.implicit or self.drift > 2.5e-3 and (

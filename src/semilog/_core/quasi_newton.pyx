@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.abi cimport Columns
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport Iterate, allowance, columns_of
+from semilog._core.iterate cimport Iterate, allowance, columns_of, looseness
 from semilog._core.memory cimport clip, copy, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
@@ -211,10 +211,9 @@ cdef class QuasiNewton(Method):
         for _round in range(2 if self.has_neighbours else 0):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
-        # Slow progress alone shows nothing, so the gap must be near too. It charges the worst
-        # component of the gradient to all p columns, and so overstates a local excess by about p.
-        # Where convergence is quick, closing it costs little, and less of that is forgiven.
-        leniency = clip(min(self.p / 10.0, self.n_steps * (self.n_steps / 100.0)), 1, 1e3)
+        # Slow progress alone shows nothing, so the gap must be near too. Where convergence is
+        # quick, closing it costs little, and less of it is forgiven.
+        leniency = clip(self.n_steps * (self.n_steps / 100.0), 1, looseness(self.objective))
         self.excess = at.slack
         if at.slack <= leniency * allowed < at.value - self.objective.floor:
             self.excess = min(at.slack, 10 * (self.predicted + self.recent_decrease()))

@@ -171,6 +171,7 @@ cdef class Solver:
         """Minimise ever less mild losses until the true one is tame: for a box, finite."""
         cdef int stage = self.objective.data.stages, mildest = stage + 40, status = RUNNING
         cdef bint boxed = self.objective.model.low.data != NULL, hopeless = False, searched = False
+        cdef double tol
         while stage > 0 and status != MAX_TIME and not hopeless:
             self.strategy.reset(self.strategy.forced)
             self.objective.relax(stage)
@@ -180,12 +181,13 @@ cdef class Solver:
                 stage += 2  # a poor start can be far up an exponential wall
                 continue
             self.track.begin_run()
-            status = self.iterate(1e-3, 2000, False) if self.track.at.value < INFINITY else STALLED
-            # A point inside the box has a relaxed loss below 30 for each side of each row.
+            tol = 1e-3 if stage > 4 or not boxed else 1e-8  # look hard before giving up on a box
+            status = self.iterate(tol, 2000, False) if self.track.at.value < INFINITY else STALLED
+            # A point inside the box has a relaxed loss below 35 for each side of each row.
             hopeless = boxed and self.objective.prior is None and (
                 self.track.at.value - self.track.at.gap > 100 * self.objective.unit
             )
-            searched |= hopeless or status == CONVERGED and stage <= 5
+            searched |= hopeless or status == CONVERGED and stage <= 2
             self.objective.relax(0)
             self.track.arrive()
             self.objective.warm = self.is_close = True

@@ -12,7 +12,7 @@ from semilog._core.term cimport PREDICT, Survey
 
 
 cdef enum:
-    BOX_STAGES = 11  # the last has its knee at z = 3e-11
+    BOX_STAGES = 13  # the last has its knee at z = 3e-13
 
 
 @cython.no_gc
