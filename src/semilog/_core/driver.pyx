@@ -79,7 +79,7 @@ cdef class Queue:
     cdef int run(self, Py_ssize_t size, double cost, int threads, progress) except -1:
         cdef int parts = min(parts_for(size * cost, threads), size)
         self.size, self.progress, self.next_report = size, progress, now() + 0.1
-        self.chunk = max(1, min(<Py_ssize_t>(2e5 / cost), 64, size // (4 * parts)))
+        self.chunk = max(1, min(<Py_ssize_t>(5e5 / cost), 64, size // (4 * parts)))
         with nogil:
             run_team(work_task, <void*>self, parts)
         error, self.error = self.error, None

@@ -1,4 +1,4 @@
-from semilog._core.abi cimport Band, Csr, Entries
+from semilog._core.abi cimport Band, Csr, Entries, Range
 from semilog._core.memory cimport Arena
 
 
@@ -45,6 +45,9 @@ cdef class CsrMatrix(Matrix):
     cdef Csr csr
     cdef Py_ssize_t singletons
     cdef double pairs
+
+
+cdef Range span_of(const double* values, Py_ssize_t size, int threads) except *
 
 
 cdef inline Py_ssize_t index_at(const void* indices, bint wide, Py_ssize_t k) noexcept nogil:

@@ -74,6 +74,30 @@ cdef Findings scan_all(Matrix matrix, void (*task)(void*, int, int) noexcept nog
     return whole
 
 
+cdef struct Spans:
+    const double* values
+    Py_ssize_t size
+    Range[MOST_SCANNERS] found
+
+
+cdef void span_part(void* context, int part, int parts) noexcept nogil:
+    cdef Spans* spans = <Spans*>context
+    cdef Py_ssize_t first = share(spans.size, part, parts)
+    cdef Py_ssize_t last = share(spans.size, part + 1, parts)
+    spans.found[part] = kernels.span(spans.values + first, last - first)
+
+
+cdef Range span_of(const double* values, Py_ssize_t size, int threads) except *:
+    cdef Spans spans
+    cdef int part, parts = parts_for(0.1 * size, min(threads, MOST_SCANNERS))
+    spans.values, spans.size = values, size
+    with nogil:
+        parallel(span_part, &spans, parts)
+    for part in range(1, parts):
+        widen(&spans.found[0], spans.found[part])
+    return spans.found[0]
+
+
 @cython.no_gc
 cdef class Matrix:
     cdef Py_ssize_t split(self, int part, int parts) noexcept nogil:

@@ -5,10 +5,13 @@ cimport numpy as cnp
 from libc.float cimport DBL_MIN
 
 from semilog._core.abi cimport LARGEST, Range
-from semilog._core.dispatch cimport kernels
-from semilog._core.matrix cimport Matrix
+from semilog._core.matrix cimport Matrix, span_of
 
 cnp.import_array()
+
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address, int writing, int cache)
 
 
 cdef Field field_of(object array) except *:
@@ -43,6 +46,9 @@ cdef const double* read(
     else:
         for i in range(n):
             buffer[i] = (<const double*>(first + i * step))[0]
+        # Eight problems share each cache line of a C-order array, so fetch the next eight's.
+        for i in range(problem % 8, n if field.problem_step == sizeof(double) else 0, 8):
+            __builtin_prefetch(first + i * step + 8 * sizeof(double), 0, 2)
     return buffer
 
 
@@ -95,6 +101,5 @@ cdef class Model:
         if self.y.single or not cnp.PyArray_ISONESEGMENT(y):
             values = Range(y.min(), y.max(), False)
         else:
-            with nogil:
-                values = kernels.span(<const double*>self.y.data, size)
+            values = span_of(<const double*>self.y.data, size, self.threads)
         return not values.has_nan and self.loss.least_truth <= values.low and values.high < LARGEST

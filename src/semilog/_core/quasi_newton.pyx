@@ -248,7 +248,7 @@ cdef class QuasiNewton(Method):
         self.objective.mark_falling(self.work)
         for j in range(self.p):
             if self.work[j] > 0:
-                self.guarded_until[j] = self.n_steps + 4
+                self.guarded_until[j] = self.n_steps + 4 + self.n_steps // 2
         self.set_floor(at)
         return True
 

@@ -66,6 +66,10 @@ cdef class Term:
         return 0
 
 
+cdef inline bint is_zero(const double* values, Py_ssize_t n) noexcept nogil:
+    return kernels.dot(values, values, NULL, n) == 0
+
+
 cdef void sweep_task(void* term, int part, int parts) noexcept nogil:
     (<RowTerm>term).sweep_part(part, parts)
 
@@ -132,6 +136,7 @@ cdef class RowTerm(Term):
         cdef Py_ssize_t stop, start = (<Matrix>self.swept).split(k, parts)
         cdef Py_ssize_t end = (<Matrix>self.swept).split(k + 1, parts)
         cdef Entries entries
+        cdef bint idle
         part.change, part.totals = Change(0, 0, 0), Totals(0, 0, 0, 0)
         if k:
             fill(part.sums, 0, self.matrix.n_cols)
@@ -140,7 +145,8 @@ cdef class RowTerm(Term):
         while start < end:
             stop = min(start + self.matrix.block, end)
             entries = self.sweep_block(part, start, stop)
-            if self.part[0].sums:
+            idle = self.sweep == MARK and is_zero(part.factors, stop - start)
+            if self.part[0].sums and not idle:
                 (<Matrix>self.swept).backward(start, stop, entries, part.factors, part.sums)
             start = stop
 
