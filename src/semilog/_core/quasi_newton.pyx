@@ -190,6 +190,8 @@ cdef class QuasiNewton(Method):
             self.objective.product(w, self.ones)
             total = kernels.dot(w, self.ones, NULL, p)
             self.scaling = min(norm / total, 1.0) if total > 0 and norm > 0 else 1
+        if self.has_neighbours:  # then most of H is matched, and a longer step would overshoot
+            self.scaling = min(self.scaling, 1.5)
         for j in range(p):
             w[j] *= self.scaling
         for age in range(self.n_pairs - 1, -1, -1):
