@@ -1,6 +1,7 @@
 """Options for the benchmarks, and the table of ratios that ends a run."""
 
 import statistics
+import time
 
 import numpy as np
 import peers
@@ -37,16 +38,17 @@ class Contest:
 
     def time(self, function):
         """Time calls for a sixtieth of the cap, and return the last one's result."""
+        time.sleep(0.3)  # BLAS threads spin for a while after the set-up's products
         rounds = int(np.clip(self.cap / 60 / seconds(function, 1e-9), 3, 2000))
         result = self.benchmark.pedantic(function, rounds=rounds)
         self.seconds = self.benchmark.stats["median"]
         return result
 
-    def against(self, peer, time, note=""):
-        self.benchmark.extra_info[peer] = {"seconds": time, "note": note}
-        ratio = f"{'>' * (peer == 'none')}{time / self.seconds:.2f}x"
+    def against(self, peer, theirs, note=""):
+        self.benchmark.extra_info[peer] = {"seconds": theirs, "note": note}
+        ratio = f"{'>' * (peer == 'none')}{theirs / self.seconds:.2f}x"
         self.rows.append(
-            f"{self.name:40}{self.seconds:10.3g}  {peer:22}{time:10.3g}{ratio:>10}  {note}"
+            f"{self.name:40}{self.seconds:10.3g}  {peer:22}{theirs:10.3g}{ratio:>10}  {note}"
         )
 
     def race(self, objectives, thetas, rivals, factor=1, note=""):

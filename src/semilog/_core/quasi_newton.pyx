@@ -58,7 +58,7 @@ cdef class QuasiNewton(Method):
             self.n_steps >= self.next_build and self.drift_since_build > 3
             and at.slack > 1e4 * allowed
             and 2 * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
-                kernels.dot(self.free, self.free, NULL, self.p) / self.p
+                <double>self.working_set.choose(at) / self.p
             )
         )
         cdef bint returned = self.n_steps >= 8 and self.working_set.review(at)

@@ -269,6 +269,8 @@ cdef class RowTerm(Term):
     cdef int sweep_hessian(self, Matrix matrix, Watch* watch) except -1 nogil:
         cdef Py_ssize_t size = band_size(self.band)
         cdef int k, parts = parts_for(matrix.gram_cost, self.threads)
+        if matrix.gram_cost < 4 * size:  # H would take longer to pass between cores than to form
+            parts = 1
         cdef bint private = size <= PRIVATE_HESSIAN and 4 * size * parts < matrix.gram_cost
         # Rounds of a tenth of a second leave room for Ctrl-C.
         cdef int round
