@@ -106,7 +106,8 @@ cdef class Newton(Method):
         )
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
-            self.contraction > 0.5 and max(self.drift, self.rise) <= 0.01 and at.optimality <= sqrt(tol)
+            self.contraction > 0.5 and max(self.drift, self.rise) <= 0.01
+            and at.optimality <= sqrt(tol)
             and fabs(decrease) <= 1e-3 * allowance(self.objective, at, tol)
         )
         self.decrease = fabs(decrease)
