@@ -35,9 +35,10 @@ cdef inline vec log_ratio(vec mu, vec t, vec octaves) noexcept nogil:
     bits, and the rest is 2 atanh(s) for s = (mu - t) / (mu + t), whose series has converged to
     rounding after twelve terms.
     """
-    cdef mask moves = (as_bits(mu) - as_bits(t) + (1LL << 51)) >> 52
-    t = from_bits(as_bits(t) + moves * (1LL << 52))
-    octaves += from_bits(as_bits(splat(1.5 * 2.0 ** 52)) + moves) - 1.5 * 2.0 ** 52  # as floats
+    # The number of moves, plus 2048 so that it is never negative.
+    cdef mask moves = (as_bits(mu) - as_bits(t) + (4097ULL << 51)) >> 52
+    t = from_bits(as_bits(t) + ((moves - 2048ULL) << 52))
+    octaves += from_bits(as_bits(splat(2.0 ** 52)) + moves) - (2.0 ** 52 + 2048)  # as floats
     cdef vec s = (mu - t) / (mu + t)
     cdef vec u = s * s
     cdef vec v = u * u

@@ -17,7 +17,7 @@
 #define CYTHON_INLINE inline __attribute__((always_inline))
 
 typedef double vec __attribute__((vector_size(8 * LANES)));
-typedef long long mask __attribute__((vector_size(8 * LANES)));
+typedef unsigned long long mask __attribute__((vector_size(8 * LANES)));
 typedef double loose_vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
 #define load(p) ((vec) * (const loose_vec *)(p))

@@ -2,7 +2,7 @@
 
 cdef extern from "simd.h" nogil:
     ctypedef double vec
-    ctypedef long long mask
+    ctypedef unsigned long long mask
     enum: LANES
     const char* VECTOR_MATH
     vec load(const double* source)
@@ -43,7 +43,7 @@ cdef inline mask first_lanes(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline vec vabs(vec a) noexcept nogil:
-    return from_bits(as_bits(a) & 0x7FFFFFFFFFFFFFFFLL)
+    return from_bits(as_bits(a) & 0x7FFFFFFFFFFFFFFFULL)
 
 
 cdef inline mask positive(vec a) noexcept nogil:
