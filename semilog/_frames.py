@@ -6,12 +6,13 @@ Neither library is imported until one of its objects has been passed.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-import scipy.sparse as sp
 
 from semilog._arrays import FLOAT64, real_array
+from semilog._core.matrix import CsrMatrix
+from semilog._matrices import Columns, as_matrix, to_scipy
 
 #: What each argument's dimensions run over.
 _DIMENSIONS: dict[str, tuple[str | None, ...]] = {
@@ -29,6 +30,7 @@ _DIMENSIONS: dict[str, tuple[str | None, ...]] = {
     **dict.fromkeys(["total", "l2", "kappa"], ("targets",)),
 }
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_LONG = 4096  # rows past which copying a column takes longer than fetching it from its frame
 
 
 class Labelled(NamedTuple):
@@ -162,8 +164,16 @@ def any_labelled(X: Any, y: Any, options: dict[str, Any]) -> bool:
     return any(map(is_labelled, (X, y, *options.values(), *sides)))
 
 
-def split(name: str, value: Any) -> Labelled:
-    """Return the numbers, in place if memory allows, with NaN for each missing one."""
+def as_design(X: Any) -> Any:
+    """Split X for the solver, which can read a frame's columns wherever they lie."""
+    return split("X", X, apart=True) if is_labelled(X) else X
+
+
+def split(name: str, value: Any, *, apart: bool = False) -> Labelled:
+    """Return the numbers, in place if memory allows, with NaN for each missing one.
+
+    With `apart` they may be Columns, and not one array.
+    """
     if type(value) is Labelled:
         return value
     if type(value).__name__ == "LazyFrame":
@@ -173,9 +183,11 @@ def split(name: str, value: Any) -> Labelled:
         return Labelled(value.to_numpy(), [value.index])
     frame = value.to_frame() if is_series else value
     if _library(value.__class__) == "pandas":
-        values, labels = _pandas_values(name, frame, is_series), frame.axes
+        values, labels = _pandas_values(name, frame, is_series, apart), frame.axes
     else:
-        values, labels = _polars_values(name, frame, is_series), [None, frame.columns]
+        values, labels = _polars_values(name, frame, is_series, apart), [None, frame.columns]
+    if type(values) is Columns and not apart:
+        values = to_scipy(cast(CsrMatrix, as_matrix(name, values, 1)))
     if is_series and name != "X":  # as X, a series is a single column
         return Labelled(real_array(name, values)[:, 0], labels[:1])
     return Labelled(values, labels)
@@ -213,16 +225,24 @@ def _not_numbers(name: str, column: Any, dtype: Any, is_series: bool) -> TypeErr
     )
 
 
-def _polars_values(name: str, frame: Any, is_series: bool) -> Any:
+def _polars_values(name: str, frame: Any, is_series: bool, apart: bool) -> Any:
     import polars as pl
 
     for column, dtype in frame.schema.items():
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             raise _not_numbers(name, column, dtype, is_series)
-    return (frame if set(frame.dtypes) == {pl.Float64} else frame.cast(pl.Float64)).to_numpy()
+    if set(frame.dtypes) != {pl.Float64}:
+        frame = frame.cast(pl.Float64)
+    if apart and len(frame) > _LONG:
+        return Columns(frame.shape, [_contiguous(column.to_numpy()) for column in frame])
+    return frame.to_numpy()
 
 
-def _pandas_values(name: str, frame: Any, is_series: bool) -> Any:
+def _contiguous(values: Any) -> Any:
+    return np.require(values, FLOAT64, ["C", "A"])
+
+
+def _pandas_values(name: str, frame: Any, is_series: bool, apart: bool) -> Any:
     import pandas as pd
 
     dtypes = frame.dtypes.tolist()
@@ -234,13 +254,16 @@ def _pandas_values(name: str, frame: Any, is_series: bool) -> Any:
         if dtypes[j].kind != "O" or pd.api.types.infer_dtype(column) not in _NUMBERS:
             raise _not_numbers(name, _label(frame.columns, j), dtypes[j], is_series)
         frame.isetitem(j, np.where(column.isna(), np.nan, column.astype(object)).astype(float))
-    if 2 * sum(isinstance(dtype, pd.SparseDtype) for dtype in dtypes) < max(len(dtypes), 1):
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    rows, values = zip(*(_entries(column.array) for _, column in frame.items()), strict=True)
-    starts = np.cumsum([0, *map(len, rows)])
-    index = sp.get_index_dtype(maxval=max(starts[-1], len(frame)))
-    parts = np.concatenate(values, dtype=float), np.concatenate(rows, dtype=index)
-    return sp.csc_array((*parts, starts.astype(index)), shape=frame.shape)
+    if not frame.size:
+        return np.empty(frame.shape)
+    if 2 * sum(isinstance(dtype, pd.SparseDtype) for dtype in dtypes) >= len(dtypes):
+        rows, values = zip(*(_entries(column.array) for _, column in frame.items()), strict=True)
+        return Columns(frame.shape, [_contiguous(each) for each in values], list(rows))
+    # The columns of a frame made from a C-order array interleave, and are best left as one.
+    if apart and len(frame) > _LONG and np.asarray(frame.iloc[:, 0]).flags.contiguous:
+        columns = (column.to_numpy(FLOAT64, na_value=np.nan) for _, column in frame.items())
+        return Columns(frame.shape, [_contiguous(column) for column in columns])
+    return frame.to_numpy(FLOAT64, na_value=np.nan)
 
 
 def _entries(column: Any) -> tuple[Any, Any]:

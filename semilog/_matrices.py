@@ -1,17 +1,32 @@
 """Turning any kind of matrix into one that the kernels can read."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._arrays import FLOAT64, first_few, real_array
+from semilog._arrays import FLOAT64, Floats, first_few, real_array
 from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
+from semilog._core.transposition import to_rows
 
 #: The largest entry must lie between this and its reciprocal, so that its square is a float.
 LARGEST = 1e140
+
+
+class Columns(NamedTuple):
+    """A frame's columns, left where they lie: contiguous values, and their rows if sparse."""
+
+    shape: tuple[int, int]
+    values: list[Floats]
+    rows: list[NDArray[np.integer]] | None = None
+
+
+class WithOnes(NamedTuple):
+    """X and then a column of ones, which is never stored."""
+
+    X: Any
 
 
 def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
@@ -19,6 +34,12 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
     if type(X) is not np.ndarray or X.dtype is not FLOAT64 or not X.flags.aligned:
         if sp.issparse(X):
             return as_csr(name, X, threads)
+        if type(X) is Columns:
+            return _from_columns(name, X, threads)
+        if type(X) is WithOnes:
+            matrix = as_matrix(name, X.X, threads)
+            matrix.append_ones()
+            return matrix
         if hasattr(X, "matvec"):
             from semilog._operator import as_operator
 
@@ -30,7 +51,10 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
 
 def to_scipy(matrix: CsrMatrix) -> sp.csr_array:
     parts = matrix.data, matrix.indices, matrix.indptr
-    return sp.csr_array(parts, shape=(matrix.n_rows, matrix.n_cols))
+    X = sp.csr_array(parts, shape=(matrix.n_rows, matrix.n_stored))
+    if matrix.n_cols == matrix.n_stored:
+        return X
+    return sp.csr_array(sp.hstack([X, sp.csr_array(np.ones((matrix.n_rows, 1)))], "csr"))
 
 
 def transpose(matrix: DenseMatrix | CsrMatrix, threads: int) -> Matrix:
@@ -53,7 +77,10 @@ def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
         if matrix.canonical:
             return matrix
         X = to_scipy(matrix).copy()
-    elif X.format == "csc":  # SciPy's conversions trust the indices, so check them first
+    elif X.format == "csc":
+        if parts := to_rows(X.shape, [_compressed_parts(name, X, X.shape[1])], threads):
+            return CsrMatrix(*parts, X.shape[1], threads)
+        # It is unsorted or broken. SciPy's conversions trust the indices, so check them first.
         X = to_scipy(_wrap_compressed(name, X, X.shape[::-1], threads)).T.tocsr()
     else:
         try:
@@ -69,24 +96,44 @@ def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
     return _wrap_compressed(name, X, X.shape, threads)
 
 
-def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) -> CsrMatrix:
-    narrow = X.indices.dtype == X.indptr.dtype == np.int32
+def _from_columns(name: str, X: Columns, threads: int) -> Matrix:
+    _check_shape(name, X.shape)
+    if X.rows is None:
+        return DenseMatrix(X.values, threads)
+    index = sp.get_index_dtype(maxval=max(*X.shape, sum(map(len, X.rows))))
+    pieces = [
+        (values, np.ascontiguousarray(rows, index), np.array([0, len(values)], index))
+        for values, rows in zip(X.values, X.rows, strict=True)
+    ]
+    if parts := to_rows(X.shape, pieces, threads):
+        return CsrMatrix(*parts, X.shape[1], threads)
+    raise ValueError(f"{name} has a sparse column whose index is out of order. Rebuild it.")
+
+
+def _compressed_parts(name: str, X: Any, n_lines: int) -> tuple[Floats, Any, Any]:
+    """The data, indices and indptr of a CSR or CSC matrix, of which only indptr is checked."""
+    narrow = X.indices.dtype == X.indptr.dtype == np.int32 and max(X.shape) < 2**31
     indices, indptr = (
         np.require(part, np.int32 if narrow else np.int64, ["C", "A"])
         for part in (X.indices, X.indptr)
     )
     data = np.ascontiguousarray(real_array(name, X.data))
     if not (
-        indptr.shape == (shape[0] + 1,)
+        indptr.shape == (n_lines + 1,)
         and indptr[0] == 0
         and indptr[-1] <= min(indices.size, data.size)
         and np.all(indptr[1:] >= indptr[:-1])
     ):
         raise ValueError(
-            f"{name}.indptr must have {shape[0] + 1} entries that rise from 0 to the number of "
+            f"{name}.indptr must have {n_lines + 1} entries that rise from 0 to the number of "
             f"stored values and never decrease. Rebuild {name} from its coordinates."
         )
-    matrix = CsrMatrix(data[: indptr[-1]], indices[: indptr[-1]], indptr, shape[1], threads)
+    return data[: indptr[-1]], indices[: indptr[-1]], indptr
+
+
+def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) -> CsrMatrix:
+    data, indices, indptr = _compressed_parts(name, X, shape[0])
+    matrix = CsrMatrix(data, indices, indptr, shape[1], threads)
     if not matrix.in_range:
         k = np.flatnonzero((indices < 0) | (indices >= shape[1]))[0]
         raise ValueError(
@@ -109,8 +156,8 @@ def check_entries(
     if is_clean(matrix, signed):
         return matrix
     if isinstance(matrix, CsrMatrix):
-        values = matrix.data
-        rows = np.repeat(np.arange(matrix.n_rows), np.diff(matrix.indptr))
+        X = to_scipy(matrix)
+        values, rows = X.data, np.repeat(np.arange(matrix.n_rows), np.diff(X.indptr))
     else:
         assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
         values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
@@ -118,7 +165,7 @@ def check_entries(
     counted = wild if ignored is None else wild & ~ignored[rows]
     if counted.any():
         place = np.unravel_index(np.argmax(counted), counted.shape)
-        i, j = (rows[place], matrix.indices[place]) if isinstance(matrix, CsrMatrix) else place
+        i, j = (rows[place], X.indices[place]) if isinstance(matrix, CsrMatrix) else place
         value = values[place]
         remedy = (
             "Entries must be finite. Mend them, or give their rows weight 0."
@@ -136,7 +183,7 @@ def check_entries(
         raise ValueError(f"Every entry of {name} is below {1 / LARGEST:g}. Change the units.")
     values = np.where(wild, 0.0, values)
     if isinstance(matrix, CsrMatrix):
-        return CsrMatrix(values, matrix.indices, matrix.indptr, matrix.n_cols, threads)
+        return CsrMatrix(values, X.indices, X.indptr, matrix.n_cols, threads)
     return as_matrix(name, values, threads)
 
 

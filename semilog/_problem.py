@@ -16,7 +16,7 @@ from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
 from semilog._derivatives import Points
 from semilog._diagnosis import conflict_error, invalid_rows_error
-from semilog._frames import Axes, any_labelled
+from semilog._frames import Axes, any_labelled, as_design
 from semilog._matrices import as_matrix, check_entries, is_clean
 from semilog._options import Shape, as_loss, by_problem, check_options
 from semilog._result import (
@@ -189,7 +189,7 @@ class Problem:
 
     def _match_labels(self, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any]:
         axes = self._axes = Axes()
-        given = axes.match({"X": X, "y": y} | given)
+        given = axes.match({"X": as_design(X), "y": y} | given)
         self._names, self._targets = axes.names("columns", "X"), axes.names("targets", "y")
         self._labels = axes.row_labels()
         return given.pop("X"), given.pop("y"), given

@@ -7,10 +7,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from semilog._arrays import Floats, non_negative_number, real_array
-from semilog._core.threads import max_threads
 from semilog._extras import require
-from semilog._frames import Axes, Labelled
-from semilog._matrices import as_csr, to_scipy
+from semilog._frames import Axes, Labelled, as_design
+from semilog._matrices import Columns, WithOnes
 from semilog._options import Shape, as_loss, by_problem, row_options
 from semilog._problem import Problem
 from semilog._result import Result
@@ -38,7 +37,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
     loss : str or semilog.losses.SmoothLoss, default "semilog"
         As for :class:`semilog.Problem`. The default needs X >= 0 and y > 0.
     fit_intercept : bool, default True
-        Fit a non-negative intercept, free of the bounds, prior and penalties. This copies X once.
+        Fit a non-negative intercept, free of the bounds, prior and penalties.
     invalid : {"raise", "omit"}
         What to do with samples that no coefficients can fit, such as those with a missing y.
     noise_floor, offset : float, optional
@@ -63,6 +62,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
     n_iter_ : int or ndarray of shape (n_targets,)
+        At least 1, as scikit-learn expects: a start that needs no step counts as one.
     result_ : semilog.Result
         The status, gap and uniqueness of the fit. An intercept is the last row of its ``theta``.
     n_features_in_ : int
@@ -140,9 +140,11 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         self
         """
         axes = Axes()
-        given = axes.match({"X": X, "y": y, "sample_weight": sample_weight} | self._options())
+        data = {"X": as_design(X), "y": y, "sample_weight": sample_weight}
+        given = axes.match(data | self._options())
         # The solver scans the values as it reads them, so a check here would be a wasted pass.
-        design = self._check_features(given.pop("X"))
+        if type(design := given.pop("X")) is not Columns:
+            design = self._check_features(design)
         validate_data(self, X, y, skip_check_array=True)
         truth = check_array(
             given.pop("y"), ensure_2d=False, ensure_all_finite=False, estimator=self, input_name="y"
@@ -152,7 +154,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         if (weights := given.pop("sample_weight")) is not None:
             given["weights"] = _check_weights(weights, shape)
         if self.fit_intercept:
-            design, names = _with_ones(design), names and [*names, "intercept"]
+            design, names = WithOnes(design), names and [*names, "intercept"]
             given |= _sparing_intercept(given, shape)
         rows = axes.known["rows"].labels if "rows" in axes.known else None
         problem = self._problem(
@@ -161,7 +163,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
             given,
         )
         start = self.result_.theta if self.warm_start and hasattr(self, "result_") else None
-        if start is not None and start.shape != (design.shape[1], *truth.shape[1:]):
+        if start is not None and start.shape != (n_features + self.fit_intercept, *truth.shape[1:]):
             start = None
         self.result_ = problem.solve(
             theta0=None if start is None else np.nan_to_num(start),
@@ -173,7 +175,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         theta = self.result_.theta
         self.coef_ = theta[:n_features].T.copy()
         self.intercept_ = theta[n_features:].sum(axis=0)
-        self.n_iter_ = self.result_.n_iter
+        self.n_iter_ = self.result_.n_iter + (self.result_.n_iter == 0)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -243,20 +245,6 @@ def _check_weights(weights: Any, shape: Shape) -> Floats:
     if not row_options({"weights": weights}, Semilog(), shape)["weights"].any():
         raise ValueError("sample_weight is zero for every sample. Some must be positive.")
     return weights
-
-
-def _with_ones(X: Any) -> Any:
-    """Append a column of ones, in one copy that also converts to float64."""
-    n, p = X.shape
-    if not sp.issparse(X):
-        wider = np.empty_like(X, np.float64, shape=(n, p + 1))
-        wider[:, :p], wider[:, p] = X, 1.0
-        return wider
-    X = to_scipy(as_csr("X", X, max_threads()))
-    X.resize((n, p + 1))
-    rows = np.arange(n + 1, dtype=X.indptr.dtype)
-    ones = sp.csr_array((np.ones(n), np.full(n, p, rows.dtype), rows), shape=X.shape)
-    return X + ones  # one merging pass, where hstack copies twice
 
 
 def _sparing_intercept(options: dict[str, Any], shape: Shape) -> dict[str, Any]:

@@ -24,7 +24,7 @@ numpy = declare_dependency(
 
 modules = [
   'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
-  'matrix', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
+  'matrix', 'transposition', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
   'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'track', 'solver', 'driver', 'evaluation',
   'remote', 'block', 'api',

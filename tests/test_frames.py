@@ -1,8 +1,10 @@
 """pandas and Polars objects as arguments."""
 
 import pickle
+import tracemalloc
 from datetime import date
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -117,6 +119,35 @@ def test_sparse_frame_stays_sparse():
 def test_one_block_of_floats_is_used_in_place(wrap):
     frame = wrap(np.asfortranarray(X))
     assert np.shares_memory(semilog.Problem(frame, Y)._model.matrix.array, frame.to_numpy())
+
+
+@pytest.mark.parametrize("shape", [(5000, 3), (5000, 300)], ids=str)
+@pytest.mark.parametrize("make", [partial(pd.DataFrame, copy=False), pl.DataFrame])
+def test_long_columns_are_used_where_they_lie(make, shape):
+    X, y, theta = make_problem(*shape, density=0.6)
+    frame = make({f"c{j}": column.copy() for j, column in enumerate(X.T)})
+    tracemalloc.start()
+    problem = semilog.Problem(frame, y)
+    used = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert used < X.nbytes / 10 + 400_000
+    assert_allclose(problem.hessian(theta), semilog.Problem(X, y).hessian(theta), rtol=1e-12)
+    assert_same_fit(problem.solve(), semilog.solve(X, y))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_long_columns_of_mixed_types_with_a_missing_value(library):
+    X, y, _ = make_problem(5000, 3)
+    X[:, 1], weights = np.arange(5000) % 4, np.arange(5000) != 7
+    columns = {
+        "a": X[:, 0],
+        "b": X[:, 1].astype(int),
+        "c": np.where(weights, X[:, 2], None).tolist(),
+    }
+    frame = pl.DataFrame(columns) if library == "polars" else pd.DataFrame(columns).convert_dtypes()
+    with pytest.raises(ValueError, match=r"row 7, column 2 \('c'\)"):
+        semilog.solve(frame, y)
+    assert_same_fit(semilog.solve(frame, y, weights=weights), semilog.solve(X, y, weights=weights))
 
 
 @pytest.mark.parametrize(

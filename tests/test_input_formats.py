@@ -10,6 +10,7 @@ from scipy import sparse
 from solver_helpers import THETA4, X4, Y4, draw_options, make_problem
 
 import semilog
+from semilog._matrices import as_matrix, to_scipy
 
 
 def read_only(values):
@@ -106,3 +107,27 @@ def test_no_argument_is_changed(seed):
     result = semilog.solve(**arguments)
     assert pickle.dumps(arguments) == before
     assert not np.shares_memory(result.theta, theta)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("shape", [(30_000, 40), (50, 9000), (3, 5)], ids=str)
+def test_csc_gives_the_rows_that_scipy_does(shape, index_type):
+    X = sparse.random_array(shape, density=0.2, format="csc", rng=0)
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    for threads in 1, 3:
+        found, expected = to_scipy(as_matrix("X", X, threads)), X.tocsr()
+        for part in "data", "indices", "indptr":
+            assert np.array_equal(getattr(found, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_csc_with_one_index_changed_is_summed_or_refused(seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((20_000, 30), density=0.2, format="csc", rng=0)
+    place = X.indptr[7] - seed % 2 if seed < 4 else rng.integers(X.nnz)
+    X.indices[place] = rng.integers(20_000) if seed % 3 else rng.choice([-1, 20_000])
+    if seed % 3:
+        assert np.array_equal(to_scipy(as_matrix("X", X, 3)).toarray(), X.toarray())
+    else:
+        with pytest.raises(ValueError, match=rf"X.indices\[{place}\] is"):
+            as_matrix("X", X, 3)

@@ -11,9 +11,10 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils import estimator_checks
-from solver_helpers import KNOWN_ANSWERS, X4, Y4, make_problem, run_python
+from solver_helpers import KNOWN_ANSWERS, X4, Y4, assert_close, make_problem, run_python
 
 import semilog
+from semilog._matrices import WithOnes
 from semilog.sklearn import LeastRectanglesRegressor, mean_semilog_loss, semilog_scorer
 
 X, Y, _ = make_problem(60, 3, density=0.6)
@@ -25,7 +26,7 @@ FRAME = pd.DataFrame(X, columns=NAMES)
 
 def expected_failures(estimator):
     if estimator.loss == "squared":
-        return {"check_non_transformer_estimators_n_iter": "The start is optimal: no iteration."}
+        return {}
     return {"check_regressor_multioutput": "It ignores the tag that says y must be positive."}
 
 
@@ -35,6 +36,12 @@ def expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_multioutput_check_with_its_negative_targets_allowed():
+    estimator_checks.check_regressor_multioutput(
+        "LeastRectanglesRegressor", LeastRectanglesRegressor(noise_floor=1e4)
+    )
 
 
 def test_column_name_checks():
@@ -73,6 +80,30 @@ def test_intercept_is_a_column_of_ones(convert):
     assert_allclose([*model.coef_, model.intercept_], theta, rtol=1e-6)
     assert_allclose(model.predict(data), WITH_ONES @ theta, rtol=1e-6)
     assert data.shape == X.shape
+
+
+@pytest.mark.parametrize("route", [None, "interior", "matrix_free"])
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("n", "p", "density"), [(9000, 30, 1), (700, 301, 1), (3000, 800, 0.003), (20, 90, 0.5)]
+)
+def test_ones_that_are_not_stored_act_as_stored_ones(n, p, density, convert, route):
+    X, y, theta = make_problem(n, p, density=density)
+    y, theta = y + 1, np.r_[theta, 1]
+    found = semilog.Problem(WithOnes(convert(X)), y)
+    expected = semilog.Problem(np.c_[X, np.ones(n)], y)
+    assert_close(found.gradient(theta), expected.gradient(theta))
+    assert_close(found.hessian(theta), expected.hessian(theta))
+    result = found.solve(_route=route)
+    assert result.converged
+    assert_allclose(result.loss, expected.solve().loss, rtol=2e-8, atol=1e-14 * n)
+
+
+def test_intercept_borders_a_band():
+    X = sparse.diags_array([0.3, 0.9, 1, 0.9, 0.3], offsets=range(-2, 3), shape=(9000, 9000))
+    y = (X @ (np.arange(9000) % 9 == 0) + 0.2) * np.random.default_rng(0).lognormal(0, 0.05, 9000)
+    expected = semilog.solve(sparse.hstack([X, np.ones((9000, 1))]), y)
+    assert_allclose(LeastRectanglesRegressor().fit(X, y).result_.loss, expected.loss, rtol=2e-8)
 
 
 def test_intercept_stops_at_zero():

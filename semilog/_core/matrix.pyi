@@ -7,6 +7,7 @@ from semilog._arrays import Floats
 class Matrix:
     n_rows: int
     n_cols: int
+    n_stored: int
     reach: int
     finite: bool
     has_negatives: bool
@@ -14,10 +15,12 @@ class Matrix:
     largest: float
     pass_cost: float
     gram_cost: float
+    def append_ones(self) -> None: ...
 
 class DenseMatrix(Matrix):
-    array: Floats
-    def __init__(self, array: Floats, threads: int) -> None: ...
+    @property
+    def array(self) -> Floats: ...
+    def __init__(self, held: Floats | list[Floats], threads: int) -> None: ...
 
 class CsrMatrix(Matrix):
     data: Floats

@@ -1,5 +1,5 @@
-# A dense block is `count` lines of `length` values, `stride` apart. Its lines are rows in C order
-# and columns in Fortran order, so the two orders swap `dots` and `combine`.
+# A dense block is `count` lines of `length` values. Its lines are rows in C order and columns in
+# Fortran order, so the two orders swap `dots` and `combine`.
 
 cdef inline vec mapped(vec x, Entries entries) noexcept nogil:
     if entries == PLAIN:
@@ -12,8 +12,8 @@ cdef inline vec mapped(vec x, Entries entries) noexcept nogil:
 
 
 cdef inline void four_dots(
-    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
-    const double* v, double* out,
+    const double* block, Lines lines, Py_ssize_t first, Py_ssize_t count, Py_ssize_t length,
+    Entries entries, const double* v, double* out,
 ) noexcept nogil:
     cdef const double* line[4]
     cdef vec total[4]
@@ -21,7 +21,7 @@ cdef inline void four_dots(
     cdef Py_ssize_t i = 0
     cdef int k
     for k in range(4):
-        line[k], total[k] = block + min(k, count - 1) * stride, splat(0)
+        line[k], total[k] = line_at(block, lines, min(first + k, count - 1)), splat(0)
     while i + LANES <= length:
         factor = load(v + i)
         for k in range(4):
@@ -32,58 +32,60 @@ cdef inline void four_dots(
         for k in range(4):
             total[k] += mapped(load_first(line[k] + i, length - i), entries) * factor
     for k in range(4):
-        if k < count:
-            out[k] += lane_sum(total[k])
+        if first + k < count:
+            out[first + k] += lane_sum(total[k])
 
 
 cdef void dots(
-    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
+    const double* block, Lines lines, Py_ssize_t count, Py_ssize_t length, Entries entries,
     const double* v, double* out,
 ) noexcept nogil:
     """out[k] += line k . v"""
     cdef Py_ssize_t k
     for k in range(0, count, 4):
         if entries == PLAIN:  # a constant here takes the choice out of the inner loop
-            four_dots(block + k * stride, stride, count - k, length, PLAIN, v, out + k)
+            four_dots(block, lines, k, count, length, PLAIN, v, out)
         else:
-            four_dots(block + k * stride, stride, count - k, length, entries, v, out + k)
+            four_dots(block, lines, k, count, length, entries, v, out)
 
 
 cdef inline void combine_strip(
-    const double* block, Py_ssize_t stride, Py_ssize_t count, int vectors, Py_ssize_t remaining,
+    const double** line, Py_ssize_t count, Py_ssize_t i, int vectors, Py_ssize_t remaining,
     Entries entries, const double* factors, double* out,
 ) noexcept nogil:
     cdef vec total[8]
     cdef Py_ssize_t k
     cdef int v
     for v in range(vectors):
-        total[v] = take(out + v * LANES, remaining)
+        total[v] = take(out + i + v * LANES, remaining)
     for k in range(count):
         for v in range(vectors):
-            total[v] += factors[k] * mapped(take(block + v * LANES, remaining), entries)
-        block += stride
+            total[v] += factors[k] * mapped(take(line[k] + i + v * LANES, remaining), entries)
     for v in range(vectors):
-        put(out + v * LANES, total[v], remaining)
+        put(out + i + v * LANES, total[v], remaining)
 
 
 cdef void combine(
-    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length, Entries entries,
+    const double* block, Lines lines, Py_ssize_t count, Py_ssize_t length, Entries entries,
     const double* factors, double* out,
 ) noexcept nogil:
     """out += the sum of factors[k] * line k"""
-    cdef Py_ssize_t i, k, lines
-    for k in range(0, count, 16):  # more lines at once would defeat the prefetcher
-        i, lines = 0, min(16, count - k)
+    cdef const double* line[16]  # more lines at once would defeat the prefetcher
+    cdef Py_ssize_t i, k, n
+    for k in range(0, count, 16):
+        n = min(16, count - k)
+        for i in range(n):
+            line[i] = line_at(block, lines, k + i)
+        i = 0
         while entries == PLAIN and i + 8 * LANES <= length:
-            combine_strip(block + i, stride, lines, 8, LANES, PLAIN, factors + k, out + i)
+            combine_strip(line, n, i, 8, LANES, PLAIN, factors + k, out)
             i += 8 * LANES
         while i + 4 * LANES <= length:
-            combine_strip(block + i, stride, lines, 4, LANES, entries, factors + k, out + i)
+            combine_strip(line, n, i, 4, LANES, entries, factors + k, out)
             i += 4 * LANES
         while i < length:
-            combine_strip(block + i, stride, lines, 1, length - i, entries, factors + k, out + i)
+            combine_strip(line, n, i, 1, length - i, entries, factors + k, out)
             i += LANES
-        block += 16 * stride
 
 
 cdef inline void gram_step(
@@ -100,7 +102,7 @@ cdef inline void gram_step(
 
 
 cdef inline void gram_tile(
-    const double* block, Py_ssize_t stride, Py_ssize_t length, const double* weight, Band* out,
+    const double* block, Lines lines, Py_ssize_t length, const double* weight, Band* out,
     Py_ssize_t column, Py_ssize_t row, bint diagonal,
 ) noexcept nogil:
     cdef const double* left[4]
@@ -110,8 +112,8 @@ cdef inline void gram_tile(
     cdef double* corner = out.data + column * out.stride + row
     cdef int a, b
     for a in range(4):
-        left[a] = block + min(column + a, n - 1) * stride
-        right[a] = left[a] if diagonal else block + min(row + a, n - 1) * stride
+        left[a] = line_at(block, lines, min(column + a, n - 1))
+        right[a] = left[a] if diagonal else line_at(block, lines, min(row + a, n - 1))
     for a in range(16):
         total[a] = splat(0)
     while i + LANES <= length:
@@ -126,7 +128,7 @@ cdef inline void gram_tile(
 
 
 cdef void gram(
-    const double* block, Py_ssize_t stride, Py_ssize_t length, const double* weight, Band* out,
+    const double* block, Lines lines, Py_ssize_t length, const double* weight, Band* out,
     Py_ssize_t first, Py_ssize_t last,
 ) noexcept nogil:
     """out(i, j) += the sum of line i * line j * weight, for so few lines that BLAS is slower.
@@ -135,9 +137,9 @@ cdef void gram(
     """
     cdef Py_ssize_t row, column
     for column in range(first, last, 4):
-        gram_tile(block, stride, length, weight, out, column, column, True)
+        gram_tile(block, lines, length, weight, out, column, column, True)
         for row in range(column + 4, out.n, 4):
-            gram_tile(block, stride, length, weight, out, column, row, False)
+            gram_tile(block, lines, length, weight, out, column, row, False)
 
 
 cdef inline void outer_tile(
@@ -202,15 +204,16 @@ cdef void gram_of_rows(
 
 
 cdef void scale_lines(
-    const double* block, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t length,
-    const double* factors, bint per_line, double* out,
+    const double* block, Lines lines, Py_ssize_t count, Py_ssize_t length, const double* factors,
+    bint per_line, double* out,
 ) noexcept nogil:
     """Pack the lines into `out`, times a factor for each line or for each position in a line."""
     cdef Py_ssize_t i, k
+    cdef const double* line
     cdef vec factor
     for k in range(count):
-        i = 0
+        i, line = 0, line_at(block, lines, k)
         while i < length:
             factor = splat(factors[k]) if per_line else take(factors + i, length - i)
-            put(out + k * length + i, factor * take(block + k * stride + i, length - i), length - i)
+            put(out + k * length + i, factor * take(line + i, length - i), length - i)
             i += LANES

@@ -73,6 +73,16 @@ cdef struct Range:
     bint has_nan
 
 
+cdef struct Lines:
+    # Line k begins at block[k * stride] or, if a frame's columns lie apart, at block[starts[k]].
+    Py_ssize_t stride
+    const Py_ssize_t* starts
+
+
+cdef inline const double* line_at(const double* block, Lines lines, Py_ssize_t k) noexcept nogil:
+    return block + (lines.starts[k] if lines.starts else k * lines.stride)
+
+
 cdef struct Csr:
     const double* data
     const void* indices
@@ -128,19 +138,19 @@ cdef struct Kernels:
     void (*axpy)(double, const double*, const double*, double*, Py_ssize_t) noexcept nogil
 
     void (*dots)(
-        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+        const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
     ) noexcept nogil
     void (*combine)(
-        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+        const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
     ) noexcept nogil
     void (*gram)(
-        const double*, Py_ssize_t, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
+        const double*, Lines, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t
     ) noexcept nogil
     void (*gram_of_rows)(
         const double*, Py_ssize_t, const double*, Band*, Py_ssize_t, Py_ssize_t, double*
     ) noexcept nogil
     void (*scale_lines)(
-        const double*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const double*, bint, double*
+        const double*, Lines, Py_ssize_t, Py_ssize_t, const double*, bint, double*
     ) noexcept nogil
 
     void (*csr_shape)(const Csr*, Py_ssize_t, Py_ssize_t, CsrShape*) noexcept nogil

@@ -7,7 +7,7 @@ can hide no more of the loss than the 1e-14 that convergence allows for rounding
 cimport cython
 from libc.math cimport fabs, sqrt
 
-from semilog._core.abi cimport PLAIN, Band
+from semilog._core.abi cimport PLAIN, Band, Lines
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport cholesky, mirror, solve
 from semilog._core.memory cimport Arena, fill
@@ -57,7 +57,7 @@ cdef class Face:
             self.objective.product(v, self.column)
             kernels.axpy(1, self.column, NULL, out, p)
         elif p <= 16:
-            kernels.combine(self.hessian.data, p, p, p, PLAIN, v, out)
+            kernels.combine(self.hessian.data, Lines(p, NULL), p, p, PLAIN, v, out)
         else:
             for j in range(p):
                 if v[j] != 0:

@@ -31,6 +31,7 @@ cdef class OperatorMatrix(Matrix):
     def __init__(self, products):
         self.products, self.last = products, ()
         self.n_rows, self.n_cols = products.shape
+        self.n_stored = self.n_cols
         self.block, self.reach, self.finite = self.n_rows, self.n_cols - 1, True
         self.has_negatives, self.has_empty_rows = products.has_negatives, products.has_empty_rows
         # Its true cost is unknown, and timing it would make the choice of method vary by run.
@@ -41,7 +42,7 @@ cdef class OperatorMatrix(Matrix):
     cdef Matrix for_one_thread(self):
         return OperatorMatrix(self.products)
 
-    cdef void forward(
+    cdef void stored_forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
         with gil:
@@ -52,7 +53,7 @@ cdef class OperatorMatrix(Matrix):
             except BaseException as error:
                 self.error = error
 
-    cdef void backward(
+    cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
     ) noexcept nogil:
         with gil:
@@ -67,7 +68,7 @@ cdef class OperatorMatrix(Matrix):
             except BaseException as error:
                 self.error = error
 
-    cdef void gram(
+    cdef void stored_gram(
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil:

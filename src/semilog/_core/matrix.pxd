@@ -1,9 +1,10 @@
-from semilog._core.abi cimport Band, Csr, Entries, Range
+from semilog._core.abi cimport Band, Csr, Entries, Lines, Range
 from semilog._core.memory cimport Arena
 
 
 cdef class Matrix:
     cdef readonly Py_ssize_t n_rows, n_cols
+    cdef readonly Py_ssize_t n_stored  # columns; any further one is all ones
     cdef readonly Py_ssize_t reach  # the half bandwidth of X'X
     cdef readonly bint finite, has_negatives, has_empty_rows
     cdef readonly double largest  # magnitude of an entry
@@ -25,17 +26,30 @@ cdef class Matrix:
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil
+    cdef void stored_forward(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil
+    cdef void stored_backward(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
+    ) noexcept nogil
+    cdef void stored_gram(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
+        Py_ssize_t last, double* scratch,
+    ) noexcept nogil
     cdef Matrix for_one_thread(self)
     cdef int check(self) except -1 nogil
 
 
 cdef class DenseMatrix(Matrix):
-    cdef readonly object array
+    cdef object held
     cdef Arena arena
     cdef const double* data
-    cdef Py_ssize_t stride
+    cdef Lines lines
     cdef bint by_column
 
+    cdef int take_array(self, object array) except -1
+    cdef int take_columns(self, list columns) except -1
+    cdef const double* from_row(self, Py_ssize_t start) noexcept nogil
     cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil
 
 

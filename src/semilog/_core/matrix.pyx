@@ -8,10 +8,14 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
 
-from semilog._core.abi cimport PADDING, PLAIN, Band, Csr, CsrShape, Entries, Range
+import numpy as np
+
+from semilog._core.abi cimport (
+    PADDING, PLAIN, Band, Csr, CsrShape, Entries, Lines, Range, line_at,
+)
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport lapack
-from semilog._core.memory cimport Arena, clip
+from semilog._core.memory cimport Arena, clip, fill
 from semilog._core.threads cimport parallel, parts_for, share
 
 cnp.import_array()
@@ -98,8 +102,31 @@ cdef Range span_of(const double* values, Py_ssize_t size, int threads) except *:
     return spans.found[0]
 
 
+cdef inline double sum_of(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef double[PADDING] lanes
+    cdef Py_ssize_t i, k
+    fill(lanes, 0, PADDING)
+    for i in range(n // PADDING):
+        for k in range(PADDING):
+            lanes[k] += values[i * PADDING + k]
+    for k in range(n % PADDING):
+        lanes[k] += values[n - 1 - k]
+    for k in range(1, PADDING):
+        lanes[0] += lanes[k]
+    return lanes[0]
+
+
 @cython.no_gc
 cdef class Matrix:
+    """A subclass gives the three products of its stored columns."""
+
+    def append_ones(self):
+        """Add a last column for an intercept, without storing it, before the matrix is used."""
+        self.n_cols, self.reach = self.n_stored + 1, self.n_stored
+        self.largest, self.has_empty_rows = max(self.largest, 1.0), False
+        self.gram_cost += self.pass_cost / 2
+        self.gram_scratch += self.n_stored
+
     cdef Py_ssize_t split(self, int part, int parts) noexcept nogil:
         """The first row of a part, when parts hold equal work."""
         return share(self.n_rows, part, parts)
@@ -108,17 +135,60 @@ cdef class Matrix:
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
         """out += X v"""
+        cdef Py_ssize_t i
+        cdef double intercept
+        if self.n_cols > self.n_stored:
+            intercept = v[self.n_stored]
+            for i in range(stop - start):
+                out[i] += intercept
+        self.stored_forward(start, stop, v, out)
 
     cdef void backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
     ) noexcept nogil:
         """out += X' factors, after mapping the entries of X."""
+        if self.n_cols > self.n_stored:
+            out[self.n_stored] += sum_of(factors, stop - start)
+        self.stored_backward(start, stop, entries, factors, out)
 
     cdef void gram(
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil:
         """Columns first .. last of out += X' diag(weight) X"""
+        cdef Py_ssize_t j, n, p = self.n_stored
+        if self.n_cols == p:
+            self.stored_gram(start, stop, weight, out, first, last, scratch)
+            return
+        cdef Band stored = Band(out.data, p, p - 1, out.stride)
+        cdef double* last_row = scratch + self.gram_scratch - p
+        fill(last_row, 0, p)
+        if last > p:
+            out.data[p * (out.stride + 1)] += sum_of(weight, stop - start)
+            last = p
+        while start < stop and first < last:  # in blocks, so that X is read from memory once
+            n = min(<Py_ssize_t>GRAM_ROWS, stop - start)
+            self.stored_gram(start, start + n, weight, &stored, first, last, scratch)
+            self.stored_backward(start, start + n, PLAIN, weight, last_row)
+            start, weight = start + n, weight + n
+        for j in range(first, last):
+            out.data[j * out.stride + p] += last_row[j]
+
+    cdef void stored_forward(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        pass
+
+    cdef void stored_backward(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
+    ) noexcept nogil:
+        pass
+
+    cdef void stored_gram(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
+        Py_ssize_t last, double* scratch,
+    ) noexcept nogil:
+        pass
 
     cdef Matrix for_one_thread(self):
         return self
@@ -139,25 +209,16 @@ cdef void scan_dense(void* context, int part, int parts) noexcept nogil:
 @cython.final
 @cython.no_gc
 cdef class DenseMatrix(Matrix):
-    """Wraps an aligned, contiguous float64 array in either order."""
+    """Wraps an aligned, contiguous float64 array in either order, or a list of such columns."""
 
-    def __init__(self, cnp.ndarray array not None, int threads):
-        cdef Py_ssize_t i, j, n = cnp.PyArray_DIM(array, 0), p = cnp.PyArray_DIM(array, 1)
-        cdef double* columns
-        self.n_rows, self.n_cols, self.reach = n, p, p - 1
-        self.array, self.data = array, <const double*>cnp.PyArray_DATA(array)
-        self.by_column = cnp.PyArray_IS_F_CONTIGUOUS(array)
-        self.stride = n if self.by_column else p
-        if not self.by_column and (p < PADDING or (n * p <= IN_CACHE and p <= 4 * n)):
-            # Vectors run along lines, so short rows are worth a transposed copy.
-            self.arena = Arena()
-            self.by_column, self.stride = True, (n + PADDING - 1) // PADDING * PADDING
-            columns = self.arena.doubles(self.stride * p)
-            for i in range(n):
-                for j in range(p):
-                    columns[j * self.stride + i] = self.data[i * p + j]
-            self.data = columns
-        self.threadable = True
+    def __init__(self, held, int threads):
+        self.held = held
+        if type(held) is list:
+            self.take_columns(held)
+        else:
+            self.take_array(held)
+        cdef Py_ssize_t n = self.n_rows, p = self.n_stored
+        self.n_cols, self.reach, self.threadable = p, p - 1, True
         self.block = min(max(32768 // p // PADDING * PADDING, 512 if self.by_column else 16), 1024)
         self.pass_cost = n * (p * (0.08 if n * p <= IN_CACHE else 0.25) + 1.5)
         self.gram_cost = self.pass_cost / 2 + 0.014 * n * p * p
@@ -166,67 +227,105 @@ cdef class DenseMatrix(Matrix):
             self.gram_scratch = GRAM_ROWS * (p + PADDING)
         self.full = scan_all(self, scan_dense, threads).values.low > 0
 
+    cdef int take_array(self, object array) except -1:
+        cdef Py_ssize_t i, j, n = cnp.PyArray_DIM(<cnp.ndarray?>array, 0)
+        cdef Py_ssize_t p = cnp.PyArray_DIM(array, 1)
+        cdef Py_ssize_t padded = (n + PADDING - 1) // PADDING * PADDING
+        cdef const double* data = <const double*>cnp.PyArray_DATA(array)
+        cdef double* columns
+        self.n_rows, self.n_stored, self.by_column = n, p, cnp.PyArray_IS_F_CONTIGUOUS(array)
+        self.data, self.lines = data, Lines(n if self.by_column else p, NULL)
+        if not self.by_column and (p < PADDING or (n * p <= IN_CACHE and p <= 4 * n)):
+            # Vectors run along lines, so short rows are worth a transposed copy.
+            self.arena = Arena()
+            columns = self.arena.doubles(padded * p)
+            for i in range(n):
+                for j in range(p):
+                    columns[j * padded + i] = data[i * p + j]
+            self.by_column, self.data, self.lines = True, columns, Lines(padded, NULL)
+        return 0
+
+    cdef int take_columns(self, list columns) except -1:
+        self.n_rows, self.n_stored, self.by_column = len(columns[0]), len(columns), True
+        self.arena = Arena()
+        cdef Py_ssize_t* starts = <Py_ssize_t*>self.arena.take(len(columns) * sizeof(Py_ssize_t))
+        cdef const double* first = <const double*>cnp.PyArray_DATA(columns[0])
+        cdef Py_ssize_t j
+        for j in range(len(columns)):
+            starts[j] = <const double*>cnp.PyArray_DATA(columns[j]) - first
+        self.data, self.lines = first, Lines(0, starts)
+        return 0
+
+    @property
+    def array(self):
+        """All the columns as one array, which is a copy unless they are held as one."""
+        array = np.array(self.held).T if type(self.held) is list else self.held
+        return np.insert(array, self.n_stored, 1, axis=1) if self.n_cols > self.n_stored else array
+
+    cdef const double* from_row(self, Py_ssize_t start) noexcept nogil:
+        return self.data + (start if self.by_column else start * self.lines.stride)
+
     cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil:
         cdef Findings* found = <Findings*>findings
         cdef Range values
-        cdef Py_ssize_t i, j, n, step = self.stride if self.by_column else 1
-        cdef const double* row
+        cdef Py_ssize_t i, j, n, p = self.n_stored
+        cdef const double* block
         while start < stop:
-            n, values = min(self.block, stop - start), NOTHING.values
+            n, values, block = min(self.block, stop - start), NOTHING.values, self.from_row(start)
             if self.by_column:
-                for j in range(self.n_cols):
-                    widen(&values, kernels.span(self.data + j * step + start, n))
+                for j in range(p):
+                    widen(&values, kernels.span(line_at(block, self.lines, j), n))
             else:
-                values = kernels.span(self.data + start * self.stride, n * self.stride)
+                values = kernels.span(block, n * p)
             widen(&found.values, values)
-            for i in range(start, start + n if values.low <= 0 else start):
-                row, j = self.data + (i if self.by_column else i * self.stride), 0
-                while j < self.n_cols and row[j * step] == 0:
+            for i in range(n if values.low <= 0 else 0):
+                j = 0
+                while j < p and not (
+                    line_at(block, self.lines, j)[i] if self.by_column else block[i * p + j]
+                ):
                     j += 1
-                found.shape.empty += j == self.n_cols
+                found.shape.empty += j == p
             start += n
 
-    cdef void forward(
+    cdef void stored_forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
+        cdef const double* block = self.from_row(start)
         if self.by_column:
-            kernels.combine(self.data + start, self.stride, self.n_cols, stop - start,
-                            PLAIN, v, out)
+            kernels.combine(block, self.lines, self.n_stored, stop - start, PLAIN, v, out)
         else:
-            kernels.dots(self.data + start * self.stride, self.stride, stop - start, self.n_cols,
-                         PLAIN, v, out)
+            kernels.dots(block, self.lines, stop - start, self.n_stored, PLAIN, v, out)
 
-    cdef void backward(
+    cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
     ) noexcept nogil:
+        cdef const double* block = self.from_row(start)
         if self.by_column:
-            kernels.dots(self.data + start, self.stride, self.n_cols, stop - start, entries,
-                         factors, out)
+            kernels.dots(block, self.lines, self.n_stored, stop - start, entries, factors, out)
         else:
-            kernels.combine(self.data + start * self.stride, self.stride, stop - start, self.n_cols,
-                            entries, factors, out)
+            kernels.combine(block, self.lines, stop - start, self.n_stored, entries, factors, out)
 
-    cdef void gram(
+    cdef void stored_gram(
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil:
-        cdef Py_ssize_t i, n, p = self.n_cols
+        cdef Py_ssize_t i, n, p = self.n_stored
         cdef double* scaled = scratch + GRAM_ROWS if scratch else NULL
+        cdef const double* block
         while start < stop:
-            n = min(<Py_ssize_t>GRAM_ROWS, stop - start)
+            n, block = min(<Py_ssize_t>GRAM_ROWS, stop - start), self.from_row(start)
             if not self.gram_uses_lapack and self.by_column:
-                kernels.gram(self.data + start, self.stride, n, weight, out, first, last)
+                kernels.gram(block, self.lines, n, weight, out, first, last)
             elif not self.gram_uses_lapack:
                 n = min(n, max(64, 2048 // p))
-                kernels.gram_of_rows(self.data + start * p, n, weight, out, first, last, scratch)
+                kernels.gram_of_rows(block, n, weight, out, first, last, scratch)
             else:
                 for i in range(n):
                     scratch[i] = sqrt(weight[i])
                 if self.by_column:
-                    kernels.scale_lines(self.data + start, self.stride, p, n, scratch, False,
-                                        scaled)
+                    kernels.scale_lines(block, self.lines, p, n, scratch, False, scaled)
                 else:
-                    kernels.scale_lines(self.data + start * p, p, n, p, scratch, True, scaled)
+                    kernels.scale_lines(block, self.lines, n, p, scratch, True, scaled)
                 lapack.update(out, first, last, 1, scaled, n if self.by_column else p, n,
                               self.by_column)
             start, weight = start + n, weight + n
@@ -261,7 +360,8 @@ cdef class CsrMatrix(Matrix):
         self.data, self.indices, self.indptr = data, indices, indptr
         self.csr = Csr(<const double*>cnp.PyArray_DATA(data), cnp.PyArray_DATA(indices),
                        cnp.PyArray_DATA(indptr), cnp.PyArray_ITEMSIZE(indices) == 8)
-        self.n_rows, self.n_cols, self.threadable = cnp.PyArray_DIM(indptr, 0) - 1, n_cols, True
+        self.n_rows, self.threadable = cnp.PyArray_DIM(indptr, 0) - 1, True
+        self.n_cols = self.n_stored = n_cols
         cdef Py_ssize_t entries = index_at(self.csr.indptr, self.csr.wide, self.n_rows)
         self.block = min(max(32768 * self.n_rows // (entries + 1) // PADDING * PADDING, 8), 256)
         self.pass_cost = 0.8 * entries + 3.0 * self.n_rows
@@ -274,6 +374,10 @@ cdef class CsrMatrix(Matrix):
         self.gram_cost = (
             self.pass_cost + 0.1 * shape.run_pairs + per_pair * (shape.pairs - shape.run_pairs)
         )
+
+    def append_ones(self):
+        Matrix.append_ones(self)
+        self.singletons = 0
 
     cdef Py_ssize_t split(self, int part, int parts) noexcept nogil:
         cdef Py_ssize_t middle, low = 0, high = self.n_rows
@@ -289,17 +393,17 @@ cdef class CsrMatrix(Matrix):
                 high = middle
         return low
 
-    cdef void forward(
+    cdef void stored_forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
         kernels.csr_forward(&self.csr, start, stop, v, out)
 
-    cdef void backward(
+    cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
     ) noexcept nogil:
         kernels.csr_backward(&self.csr, start, stop, entries, factors, out)
 
-    cdef void gram(
+    cdef void stored_gram(
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil:

@@ -67,6 +67,7 @@ cdef class WorkingSet:
             self.narrow.csr = Csr(self.arena.doubles(k), self.arena.take(k * sizeof(int)),
                                   self.arena.take((n + 1) * sizeof(int)), False)
             self.narrow.n_rows, self.narrow.n_cols = n, self.p
+            self.narrow.n_stored = self.objective.model.matrix.n_stored
         cdef double* data = <double*>self.narrow.csr.data
         cdef int* indices = <int*>self.narrow.csr.indices
         cdef int* indptr = <int*>self.narrow.csr.indptr
