@@ -41,8 +41,12 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
             matrix.append_ones()
             return matrix
         if hasattr(X, "matvec"):
-            from semilog._operator import as_operator
+            from semilog._operator import as_operator, wrapped_matrix
 
+            if (held := wrapped_matrix(X)) is not None:  # its entries allow faster methods
+                matrix = as_matrix(name, held, threads)
+                if is_clean(matrix, signed):
+                    return matrix
             return as_operator(name, X, signed)
         X = real_array(name, X)
     _check_shape(name, X.shape)

@@ -1,13 +1,24 @@
 """A LinearOperator as X: its two products, and estimates of what only its entries could tell."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import aslinearoperator
 
 from semilog._arrays import Floats, real_array
 from semilog._core.foreign import OperatorMatrix
 
+_WRAPPER = type(aslinearoperator(np.eye(1)))
 _PROBES = 8
+#: The variance of log(mean of k squared normals), after the numbers of probes at which to stop.
+_SCATTER = {2: 1.645, _PROBES: 0.284}
+
+
+def wrapped_matrix(operator: Any) -> Any:
+    """The matrix that ``aslinearoperator`` made this from, or None."""
+    return operator.A if type(operator) is _WRAPPER else None
 
 
 def as_operator(name: str, operator: Any, signed: bool) -> OperatorMatrix:
@@ -25,45 +36,44 @@ class Products:
     def __init__(self, name: str, operator: Any, signed: bool) -> None:
         self.name, self.operator, self.has_negatives = name, operator, signed
         n_rows, n_cols = self.shape = tuple(map(int, operator.shape))
-        rng = np.random.default_rng(0)
-        u, v = rng.random(n_rows), rng.random(n_cols)
-        image = np.asarray(operator.matvec(v.copy())).reshape(-1)
+        image = np.asarray(operator.matvec(np.ones(n_cols)))
         single = np.float32 in (getattr(operator, "dtype", None), image.dtype)
         self.rounding = 1e-5 if single else 1e-11  # of the largest output
+        row_sums = self._checked(image, 1.0)
         try:
             column_sums = self.backward(np.ones(n_rows))
         except NotImplementedError as error:
             raise TypeError(f"{name} is an operator without rmatvec, which solve needs.") from error
-        row_sums = self.forward(np.ones(n_cols))
         if not (np.isfinite(row_sums).all() and np.isfinite(column_sums).all()):
             raise ValueError(f"{name} is an operator whose output is NaN or infinite.")
-        if abs(u @ image - v @ self.backward(u.copy())) > 1e3 * self.rounding * (u @ np.abs(image)):
-            raise ValueError(f"{name}.rmatvec is not the transpose of {name}.matvec. Check them.")
         self.has_empty_rows = bool((row_sums == 0).any())
         # Negative entries hide in a sum over all columns, and show in a sum over a few.
-        spikes = self.forward((v >= np.sort(v)[-1 - n_cols // 64]).astype(float))
-        looks_signed = any(map(self._is_negative, (row_sums, column_sums, image, spikes)))
-        self.entry = None if looks_signed else self._typical_entries(column_sums)
+        few = np.random.default_rng(0).choice(n_cols, 1 + n_cols // 64, replace=False)
+        spikes = self.forward(np.bincount(few, minlength=n_cols).astype(float))
+        probes = self._probes(np.ones(n_rows))
+        signs, probe = first = next(probes)
+        for output, columns in (row_sums, slice(None)), (spikes, few):
+            for u, transposed in (1, column_sums), (signs, probe):
+                error = abs(np.sum(u * output) - transposed[columns].sum())
+                size = np.abs(output).sum() + np.abs(transposed[columns]).sum()
+                if error > 100 * self.rounding * size:
+                    raise ValueError(
+                        f"{name}.rmatvec is not the transpose of {name}.matvec. Check them."
+                    )
+        looks_signed = any(map(self._is_negative, (row_sums, column_sums, spikes)))
+        self.entry = None if looks_signed else _typical_entries(column_sums, chain([first], probes))
 
-    def _probe(self, weights: Floats) -> Floats:
-        """Estimate (X**2)' weights**2: the mean of (X' (s weights))**2 for random signs s."""
+    def _probes(self, weights: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """Vectors u, which are `weights` with random signs, each with X' u."""
         rng = np.random.default_rng(1)
-        total = np.zeros(self.shape[1])
         for _ in range(_PROBES):
-            total += self.backward(weights * rng.choice([-1.0, 1.0], len(weights))) ** 2
-        return total / _PROBES
+            bits = np.unpackbits(rng.integers(256, size=len(weights) // 8 + 1, dtype=np.uint8))
+            u = weights * (1.0 - 2.0 * bits[: len(weights)])
+            yield u, self.backward(u.copy())
 
-    def _typical_entries(self, column_sums: Floats) -> Floats:
-        """sum(x**2) / sum(x) for each column."""
-        entry, seen = np.zeros(self.shape[1]), column_sums > 0
-        if seen.any():
-            n_rows, sums = self.shape[0], column_sums[seen]
-            evenness = np.sqrt(self._probe(np.ones(n_rows))[seen]) / sums
-            spread = 2 * np.log(np.clip(evenness, n_rows**-0.5, 1))
-            # Shrink the estimates together by as much of their scatter as the probes explain.
-            signal = max(0.0, 1 - 2.5 / _PROBES / max(spread.var(), 1e-300))
-            entry[seen] = sums * np.exp(spread.mean() + signal * (spread - spread.mean()))
-        return entry
+    def _probed_squares(self, weights: Floats) -> Floats:
+        """Estimate (X**2)' weights**2."""
+        return np.asarray(sum(probe**2 for _, probe in self._probes(weights))) / _PROBES
 
     def _is_negative(self, output: Floats) -> bool:
         return bool(output.min() < -self.rounding * np.abs(output).max())
@@ -73,7 +83,11 @@ class Products:
         if not -np.inf < least <= vector.max() < np.inf:  # a trial step has left the domain
             return np.full(length, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
-            output = real_array(f"the output of {self.name}", product(vector)).reshape(-1)
+            return self._checked(product(vector), least)
+
+    def _checked(self, output: Any, least: float) -> Floats:
+        """`least` is the least entry of the input."""
+        output = real_array(f"the output of {self.name}", output).reshape(-1)
         if self.has_negatives or least < 0 or not output.min() < 0:
             return output
         if self._is_negative(output):
@@ -93,7 +107,7 @@ class Products:
     def squares(self, weights: Floats, v: Floats | None = None, image: Any = None) -> Floats:
         """Estimate (X**2)' weights, given the latest product ``image = X @ v``."""
         if self.entry is None:
-            return self._probe(np.sqrt(weights))
+            return self._probed_squares(np.sqrt(weights))
         estimate = self.entry * np.abs(self.backward(weights))
         if v is None or v.min() < 0:
             return estimate
@@ -105,9 +119,26 @@ class Products:
 
     def magnitudes(self, weights: Floats) -> Floats:
         """Estimate abs(X)' weights, from below."""
-        return np.maximum(np.abs(self.backward(weights.copy())), np.sqrt(self._probe(weights)))
+        signed_sums = np.abs(self.backward(weights.copy()))
+        return np.maximum(signed_sums, np.sqrt(self._probed_squares(weights)))
 
     def gram_column(self, weights: Floats, j: int) -> Floats:
         unit = np.zeros(self.shape[1])
         unit[j] = 1
         return self.backward(weights * self.forward(unit))
+
+
+def _typical_entries(column_sums: Floats, probes: Iterator[tuple[Floats, Floats]]) -> Floats:
+    """Estimate sum(x**2) / sum(x) for each column. If all look alike, two probes are enough."""
+    entry, seen = np.zeros(len(column_sums)), column_sums > 0
+    sums, squares = column_sums[seen], 0.0
+    for count, (u, probe) in enumerate(probes if seen.any() else [], 1):
+        squares = squares + (probe[seen] / sums) ** 2
+        if count in _SCATTER:
+            spread = np.log(np.clip(squares / count, 1 / len(u), 1))
+            # Shrink the estimates together by as much of their scatter as the probes explain.
+            signal = max(0.0, 1 - 1.1 * _SCATTER[count] / max(spread.var(), 1e-300))
+            entry[seen] = sums * np.exp(spread.mean() + signal * (spread - spread.mean()))
+            if not signal:
+                break
+    return entry

@@ -3,6 +3,7 @@
 import numpy as np
 import pylops
 import pytest
+from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
@@ -62,7 +63,18 @@ def assert_same_minimum(operator, matrix, y, rtol=2e-8, **options):
 
 
 def test_known_answer():
-    assert_allclose(semilog.solve(aslinearoperator(X4), Y4).theta, THETA4, rtol=1e-6)
+    assert_allclose(semilog.solve(opaque(X4), Y4).theta, THETA4, rtol=1e-6)
+
+
+@pytest.mark.parametrize("matrix", [X, X4], ids=["sparse", "dense"])
+def test_a_wrapped_matrix_is_solved_as_that_matrix(matrix):
+    y = Y[: matrix.shape[0]]
+    found, expected = semilog.solve(aslinearoperator(matrix), y), semilog.solve(matrix, y)
+    assert_array_equal(found.theta, expected.theta)
+
+
+def test_a_wrapped_matrix_may_be_negative_by_rounding():
+    assert_allclose(semilog.solve(aslinearoperator(X4 - 1e-17), Y4).theta, THETA4, rtol=1e-6)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -86,26 +98,26 @@ def test_solved_without_forming_the_matrix(loss):
     ids=lambda options: "+".join(options),
 )
 def test_options(options):
-    assert_same_minimum(aslinearoperator(X), X, Y, **options)
+    assert_same_minimum(opaque(X), X, Y, **options)
 
 
 def test_batch_with_missing_values():
     batch = np.c_[Y, 2 * Y, np.where(np.arange(N) % 11, Y, np.nan)]
-    result = assert_same_minimum(aslinearoperator(X), X, batch, invalid="omit")
+    result = assert_same_minimum(opaque(X), X, batch, invalid="omit")
     assert_array_equal(result.n_omitted, [0, 0, 819])
 
 
 def test_derivatives():
-    found, expected = semilog.Problem(aslinearoperator(X), Y), semilog.Problem(X, Y)
+    found, expected = semilog.Problem(opaque(X), Y), semilog.Problem(X, Y)
     assert_close(found.gradient(THETA), expected.gradient(THETA))
     assert_close(found.hessp(THETA, THETA - 1), expected.hessp(THETA, THETA - 1))
 
 
 def test_signed_operator_under_the_squared_loss():
     signed = sparse.diags_array(np.where(np.arange(N) % 2, 1.0, -1.0)) @ X
-    assert_same_minimum(aslinearoperator(signed), signed, signed @ THETA + Y / 9, loss="squared")
+    assert_same_minimum(opaque(signed), signed, signed @ THETA + Y / 9, loss="squared")
     with pytest.raises(ValueError, match=r"X is an operator.*non-negative"):
-        semilog.solve(aslinearoperator(signed), Y)
+        semilog.solve(opaque(signed), Y)
 
 
 def test_pylops():
@@ -163,10 +175,11 @@ def test_exception_propagates_and_the_problem_survives(error, after):
     [
         (LinearOperator(X.shape, X.dot), TypeError, "without rmatvec"),
         (LinearOperator(X.shape, X.dot, (2 * X.T).dot), ValueError, "not the transpose"),
-        (aslinearoperator(X * np.nan), ValueError, "NaN or infinite"),
-        (aslinearoperator(X * 1j), TypeError, "complex"),
+        (LinearOperator((N, N), np.cumsum, np.cumsum), ValueError, "not the transpose"),
+        (opaque(X * np.nan), ValueError, "NaN or infinite"),
+        (opaque(X * 1j), TypeError, "complex"),
     ],
-    ids=["no rmatvec", "wrong rmatvec", "nan", "complex"],
+    ids=["no rmatvec", "scaled rmatvec", "wrong rmatvec", "nan", "complex"],
 )
 def test_broken_operator_is_refused(operator, error, message):
     with pytest.raises(error, match=message):

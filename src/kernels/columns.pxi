@@ -1,9 +1,5 @@
-# What the solver works out for every column at every iteration. Branches here would be
-# mispredicted half the time. The mathematics is in iterate.pyx and quasi_newton.pyx.
-
-cdef inline vec vmin(vec a, vec b) noexcept nogil:
-    return -vmax(-a, -b)
-
+# What a gradient shows about a point, summed over the columns. Branches here would be mispredicted
+# half the time. The mathematics is in iterate.pyx.
 
 cdef inline vec slopes(const Columns* c, Py_ssize_t j) noexcept nogil:
     return where(first_lanes(c.p - j), take(c.gradient + j, c.p - j) + c.shift, splat(0))
@@ -73,16 +69,22 @@ cdef double gap_sum(
     return lane_sum(total)
 
 
-cdef void hold_near_bounds(
-    const Columns* c, const double* diagonal, double share, double* free, double* edges
-) noexcept nogil:
-    """`free` is 0 where this share of a diagonal step would reach the bound, written to `edges`."""
-    cdef vec slope, edge, distance
-    cdef Py_ssize_t j = 0, left
+cdef double flat_gain(const Columns* c, const double* typical, double unit) noexcept nogil:
+    """The norm of what each slope gains over a move of its coefficient's size, in this unit."""
+    cdef vec slope, size, gain, total = splat(0)
+    cdef Py_ssize_t j = 0
     while j < c.p:
-        slope, left = slopes(c, j), c.p - j
-        edge = where(below(slope, splat(0)), take(c.upper + j, left), take(c.lower + j, left))
-        distance = vabs(take(c.theta + j, left) - edge) * take(diagonal + j, left)
-        put(free + j, where(below(share * vabs(slope), distance), splat(1), splat(0)), left)
-        put(edges + j, edge, left)
+        slope, size = slopes(c, j), vmax(take(c.theta + j, c.p - j), take(typical + j, c.p - j))
+        gain = slope * vmin(size, downhill(c, j, slope)) * (1 / unit)
+        total += gain * gain
         j += LANES
+    return sqrt(lane_sum(total))
+
+
+cdef double slope_along(const Columns* c, const double* start, const double* end) noexcept nogil:
+    cdef vec total = splat(0)
+    cdef Py_ssize_t j = 0
+    while j < c.p:
+        total += slopes(c, j) * (take(end + j, c.p - j) - take(start + j, c.p - j))
+        j += LANES
+    return lane_sum(total)

@@ -15,17 +15,21 @@ include "dense.pxi"
 include "csr.pxi"
 include "factors.pxi"
 include "columns.pxi"
+include "steps.pxi"
 
 cdef Kernels kernels
 kernels.loss_values, kernels.row_loss, kernels.row_scale = loss_values, row_loss, row_scale
 kernels.span, kernels.dot, kernels.axpy = span, dot, axpy
+kernels.multiply, kernels.clamp = multiply, clamp
 kernels.dots, kernels.combine, kernels.gram, kernels.scale_lines = dots, combine, gram, scale_lines
 kernels.csr_shape, kernels.csr_forward = csr_shape, csr_forward
 kernels.csr_backward, kernels.csr_gram = csr_backward, csr_gram
 kernels.cholesky, kernels.solve_lower, kernels.solve_upper = cholesky, solve_lower, solve_upper
 kernels.regress, kernels.gram_of_rows = regress, gram_of_rows
 kernels.worst_slope, kernels.gap_price, kernels.gap_sum = worst_slope, gap_price, gap_sum
-kernels.hold_near_bounds = hold_near_bounds
+kernels.flat_gain, kernels.slope_along, kernels.descend = flat_gain, slope_along, descend
+kernels.hold_near_bounds, kernels.differences = hold_near_bounds, differences
+kernels.clamped_dot, kernels.correct_diagonal = clamped_dot, correct_diagonal
 
 table = PyCapsule_New(&kernels, b"semilog.kernels", NULL)
 vector_math = VECTOR_MATH.decode()

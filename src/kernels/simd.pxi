@@ -42,6 +42,10 @@ cdef inline mask first_lanes(Py_ssize_t count) noexcept nogil:
     return below(load(LANE_NUMBERS), splat(count))
 
 
+cdef inline vec vmin(vec a, vec b) noexcept nogil:
+    return -vmax(-a, -b)
+
+
 cdef inline vec vabs(vec a) noexcept nogil:
     return from_bits(as_bits(a) & 0x7FFFFFFFFFFFFFFFULL)
 

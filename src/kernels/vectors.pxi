@@ -52,3 +52,23 @@ cdef inline void axpy(
             term *= take(weight + i, n - i)
         put(y + i, take(y + i, n - i) + factor * term, n - i)
         i += LANES
+
+
+cdef void multiply(
+    double factor, const double* a, const double* b, double* out, Py_ssize_t n
+) noexcept nogil:
+    """out = factor * a * b; `b` may be NULL."""
+    cdef Py_ssize_t i = 0
+    cdef vec term
+    while i < n:
+        term = factor * take(a + i, n - i)
+        put(out + i, term * take(b + i, n - i) if b else term, n - i)
+        i += LANES
+
+
+cdef void clamp(const double* low, const double* high, double* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i = 0
+    while i < n:
+        put(x + i, vmin(vmax(take(x + i, n - i), take(low + i, n - i)), take(high + i, n - i)),
+            n - i)
+        i += LANES

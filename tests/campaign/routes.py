@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator
 
 import semilog
 from semilog import reference
@@ -17,9 +17,14 @@ def as_csr(X, index_type):
     return X
 
 
+def opaque(X):
+    """An operator that gives the solver nothing but its products."""
+    return LinearOperator(X.shape, X.dot, X.T.dot, dtype=X.dtype)
+
+
 def as_operator(X):
     # An operator's ignored rows still enter its products, so they cannot be wild.
-    return aslinearoperator(np.where(np.abs(X) < 1e199, X, 0))
+    return opaque(np.where(np.abs(X) < 1e199, X, 0))
 
 
 def single(case, convert=np.ascontiguousarray, **controls):

@@ -123,6 +123,11 @@ cdef struct Columns:
     const double* stiffness
 
 
+cdef struct Line:
+    double value
+    double slope
+
+
 cdef struct Kernels:
     void (*loss_values)(
         LossKind, double, const double*, const double*, double*, Py_ssize_t
@@ -136,6 +141,8 @@ cdef struct Kernels:
     Range (*span)(const double*, Py_ssize_t) noexcept nogil
     double (*dot)(const double*, const double*, const double*, Py_ssize_t) noexcept nogil
     void (*axpy)(double, const double*, const double*, double*, Py_ssize_t) noexcept nogil
+    void (*multiply)(double, const double*, const double*, double*, Py_ssize_t) noexcept nogil
+    void (*clamp)(const double*, const double*, double*, Py_ssize_t) noexcept nogil
 
     void (*dots)(
         const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
@@ -165,7 +172,22 @@ cdef struct Kernels:
     double (*worst_slope)(const Columns*, const double*, const double*) noexcept nogil
     double (*gap_price)(const Columns*, const double*, double) noexcept nogil
     double (*gap_sum)(const Columns*, const double*, double, double) noexcept nogil
-    void (*hold_near_bounds)(const Columns*, const double*, double, double*, double*) noexcept nogil
+    double (*flat_gain)(const Columns*, const double*, double) noexcept nogil
+    double (*slope_along)(const Columns*, const double*, const double*) noexcept nogil
+
+    void (*descend)(
+        const Columns*, const double*, const double*, double, double*, double*, double*
+    ) noexcept nogil
+    void (*hold_near_bounds)(
+        const Columns*, const double*, double, double*, double*, double*
+    ) noexcept nogil
+    double (*differences)(const Columns*, const Columns*, double*, double*) noexcept nogil
+    Line (*clamped_dot)(
+        const Columns*, const double*, const double*, const double*, double
+    ) noexcept nogil
+    void (*correct_diagonal)(
+        const double*, const double*, const double*, const double*, double*, double*, Py_ssize_t
+    ) noexcept nogil
 
     bint (*cholesky)(Band*) noexcept nogil
     void (*solve_lower)(const Band*, double*) noexcept nogil

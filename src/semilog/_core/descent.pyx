@@ -6,12 +6,14 @@ it lifts a prediction near 0 to about its place at once, where Newton's method w
 """
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport sqrt
 
-from semilog._core.iterate cimport Iterate
+from semilog._core.abi cimport Columns
+from semilog._core.dispatch cimport kernels
+from semilog._core.iterate cimport Iterate, columns_of, roaming
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport DESCENT, UNKNOWN
-from semilog._core.region cimport Region, project
+from semilog._core.region cimport project
 
 
 @cython.final
@@ -25,21 +27,13 @@ cdef class Descent(Method):
         return True
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
-        cdef const Region* region = &self.objective.region
-        cdef Py_ssize_t j
-        cdef double slope, size
-        for j in range(self.p):
-            slope, size = at.gradient[j] + at.shift, at.theta[j]
-            if size <= 0 or (slope < 0 and slope > -self.objective.scale[j]):
-                size = max(size, 1e-3 * self.objective.typical[j])  # or it could never leave 0
-            self.metric[j] = size / (
-                2 * (self.objective.scale[j] + fabs(at.shift)) + max(slope, 0.0)
-            )
-            self.target[j] = at.theta[j] - self.reach * self.metric[j] * slope
-            self.floor[j] = region.lower[j] + 0.2 * (at.theta[j] - region.lower[j])
-        copy(self.weights, self.metric, self.p)
-        project(region, self.floor, self.weights, self.target)
-        self.excess, self.polished = at.slack, at.optimality <= sqrt(tol)
+        cdef Columns columns = columns_of(self.objective, at)
+        kernels.descend(&columns, self.objective.scale, self.objective.typical, self.reach,
+                        self.metric, self.target, self.floor)
+        copy(self.weights, self.metric, self.p if self.objective.region.has_total else 0)
+        project(&self.objective.region, self.floor, self.weights, self.target)
+        self.excess = at.slack * roaming(self.objective, at)
+        self.polished = at.optimality <= sqrt(tol)
         return True
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:

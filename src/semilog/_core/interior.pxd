@@ -19,7 +19,6 @@ cdef class Interior(Method):
     cdef int n_walls, n_steps
     cdef Py_ssize_t n_pairs
     cdef double* extra
-    cdef double* diagonal
     cdef double* step
     cdef double* tether
     cdef double centre, shift, primal_length, dual_length

@@ -7,7 +7,7 @@ keeps the pattern of H, so it suits banded problems and those that defeat the ac
 cimport cython
 from libc.math cimport INFINITY, fabs, log
 
-from semilog._core.iterate cimport Iterate, allowance, assess, evaluate, looseness
+from semilog._core.iterate cimport Iterate, allowance, assess, evaluate, looseness, roaming
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport UNKNOWN
 from semilog._core.region cimport Region, enter, excess_total
@@ -168,14 +168,14 @@ cdef class Interior(Method):
             return False
         slope = fabs(self.find_step(at, 0))
         # The barrier hides a coefficient that is wrongly at a wall; the gradient does not.
-        self.excess = at.slack
+        self.excess = at.slack * roaming(self.objective, at)
         if at.slack <= looseness(self.objective) * allowed or at.optimality <= 1e-12:
             for j in range(self.p):  # so does the ridge, as in the active-set method
                 slope += (
                     self.system.ridge * self.objective.roaming * fabs(self.step[j])
                     * self.diagonal[j] * at.theta[j]
                 )
-            self.excess = min(2 * (complementarity + slope), at.slack)
+            self.excess = min(2 * (complementarity + slope), self.excess)
         self.polished = self.excess <= 0.01 * allowed
         # A centre far below the remaining decrease would jam the iterates against the walls.
         self.centre = max(self.aim(at, complementarity), 1e-3 * min(slope, at.slack) / self.n_pairs)

@@ -22,6 +22,7 @@ cdef void assess(Objective objective, Iterate* at) noexcept nogil
 cdef void tighten(
     Objective objective, Iterate* at, const double* curvature, const double* stiffness
 ) noexcept nogil
+cdef double flat_excess(Objective objective, const Iterate* at) noexcept nogil
 
 
 cdef inline Columns columns_of(Objective objective, const Iterate* at) noexcept nogil:
@@ -33,6 +34,12 @@ cdef inline double allowance(Objective objective, const Iterate* at, double tol)
     """How far above the minimum a converged loss may be."""
     cdef double rounding = 1e-14 * objective.unit if objective.unit else 1e-280  # if y is all 0
     return tol * max(at.value - objective.floor, 0.0) + rounding
+
+
+cdef inline double roaming(Objective objective, const Iterate* at) noexcept nogil:
+    """How far a slope has to be supposed to last. One at rounding level is let off only where
+    the active-set method, which can follow it further, is too costly to fall back on."""
+    return 1 if at.optimality <= 1e-14 and objective.p > 200 else objective.roaming
 
 
 cdef inline double looseness(Objective objective) noexcept nogil:

@@ -83,6 +83,17 @@ cdef void tighten(
         at.gap = height
 
 
+cdef double flat_excess(Objective objective, const Iterate* at) noexcept nogil:
+    """What the gradient could gain along a direction with no curvature, which no step would show.
+
+    Such a direction trades coefficients against one another, so each moves by about its own size.
+    This bounds a trade among four of them, and is twice the usual gain of a trade among all.
+    """
+    cdef Columns columns = columns_of(objective, at)
+    cdef double unit = objective.unit + fabs(at.value)
+    return 2 * unit * kernels.flat_gain(&columns, objective.typical, unit)
+
+
 cdef void assess(Objective objective, Iterate* at) noexcept nogil:
     at.shift, at.optimality, at.gap, at.slack = 0, INFINITY, INFINITY, INFINITY
     if at.value == INFINITY:

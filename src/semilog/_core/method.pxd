@@ -21,6 +21,7 @@ cdef class Method:
     cdef Py_ssize_t p
     cdef Phase phase
     cdef double* target  # where a full step would lead
+    cdef double* diagonal  # of a recent Hessian; NULL if the method keeps none
     cdef double excess  # a cautious estimate of loss - minimum, where the step was proposed
     cdef bint polished  # whether further steps would add nothing worth their cost
     cdef double predicted  # decrease, from a method that can converge only by a tight gap

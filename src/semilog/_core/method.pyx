@@ -3,7 +3,9 @@
 cimport cython
 from libc.math cimport INFINITY, fabs
 
-from semilog._core.iterate cimport Iterate, evaluate
+from semilog._core.abi cimport Columns
+from semilog._core.dispatch cimport kernels
+from semilog._core.iterate cimport Iterate, columns_of, evaluate
 from semilog._core.memory cimport Arena, clip
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, tidy_total
@@ -55,13 +57,11 @@ cdef class Method:
 
 
 cdef double slope_along(
-    const Iterate* at, const Iterate* old, const Iterate* new, Py_ssize_t p
+    Method method, const Iterate* at, const Iterate* old, const Iterate* new
 ) noexcept nogil:
-    cdef double slope = 0
-    cdef Py_ssize_t j
-    for j in range(p):
-        slope += (at.gradient[j] + old.shift) * (new.theta[j] - old.theta[j])
-    return slope
+    cdef Columns columns = columns_of(method.objective, at)
+    columns.shift = old.shift
+    return kernels.slope_along(&columns, old.theta, new.theta)
 
 
 cdef int search(Method method, Iterate* at, Iterate* trial) except -1 nogil:
@@ -79,7 +79,7 @@ cdef int search(Method method, Iterate* at, Iterate* trial) except -1 nogil:
     while evaluations < 60 and length > 1e-30:
         method.place(at, length, trial.theta)
         barrier = method.barrier_change(at.theta, trial.theta)
-        slope = slope_along(at, at, trial, method.p) + barrier
+        slope = slope_along(method, at, at, trial) + barrier
         if slope == 0:
             break
         if not slope < 0:
@@ -97,7 +97,7 @@ cdef int search(Method method, Iterate* at, Iterate* trial) except -1 nogil:
                 length *= 0.8 / fall if fall > 0.81 else 0.5
         elif change <= 1e-4 * slope or (
             # Where the loss cannot resolve the step, the mean of the two slopes still can.
-            change <= noise and slope + slope_along(trial, at, trial, method.p) + barrier < 0
+            change <= noise and slope + slope_along(method, trial, at, trial) + barrier < 0
         ):
             method.objective.accept()
             method.learn(at, trial, length)

@@ -15,7 +15,7 @@ cdef class Objective:
     cdef int n_terms, threads
     cdef Py_ssize_t p, n_rows, reach
     cdef double pass_cost, gram_cost
-    cdef bint has_singletons, has_barrier
+    cdef bint has_singletons, has_barrier, is_operator
     cdef bint is_plain  # the semilog loss, with at most weights
     cdef bint narrowed  # whether passes leave some columns out of the gradient
     cdef Watch watch

@@ -52,6 +52,7 @@ cdef class Objective:
                 self.gram_cost += term.gram_cost
                 self.has_singletons |= term.has_singletons
         self.signed = self.data.has_negatives
+        self.is_operator = model.matrix is not None and not model.matrix.threadable
         self.roaming = 1e4 if self.signed else 1  # columns that cancel let it go further
         self.is_plain = model.loss.kind == SEMILOG and model.loss.parameter == 1 and (
             not model.options or model.options.keys() == {"weights"}

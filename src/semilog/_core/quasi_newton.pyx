@@ -1,17 +1,20 @@
 """Matrix-free Newton steps: projected L-BFGS on top of an approximate inverse Hessian.
 
-That inverse starts as the refreshed diagonal. Once the passes spent show that `Neighbours` would
-pay for itself, it takes over. Coefficients at or about to reach a bound take a diagonal step onto
-it, and the others the quasi-Newton step (Bertsekas's two-metric projection).
+That inverse starts as the refreshed diagonal, which for an operator is an estimate that each step
+corrects. Once the passes spent show that `Neighbours` would pay for itself, it takes over.
+Coefficients at or about to reach a bound take a diagonal step onto it, and the others the
+quasi-Newton step (Bertsekas's two-metric projection).
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs, log, sqrt
 
-from semilog._core.abi cimport Columns
+from semilog._core.abi cimport Columns, Line
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport Iterate, allowance, columns_of, looseness
-from semilog._core.memory cimport clip, copy, fill
+from semilog._core.iterate cimport (
+    Iterate, allowance, columns_of, flat_excess, looseness, roaming,
+)
+from semilog._core.memory cimport clip, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.neighbours cimport Neighbours
 from semilog._core.region cimport project
@@ -33,42 +36,56 @@ cdef class QuasiNewton(Method):
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         cdef Py_ssize_t j, p = self.p
         if not self.target:
-            for j in range(MEMORY):
+            self.memory = 6
+            if self.objective.is_operator:  # with many rows, its products dwarf a long memory
+                self.memory = <int>clip(4 + 2.0 * self.objective.data.n_rows / p, 6, MEMORY)
+            for j in range(self.memory):
                 self.steps[j], self.turns[j] = self.arena.doubles(p), self.arena.doubles(p)
             self.diagonal, self.root = self.arena.doubles(p), self.arena.doubles(p)
-            self.free, self.floor = self.arena.doubles(p), self.arena.doubles(p)
+            self.free, self.guarded_floor = self.arena.doubles(p), self.arena.doubles(p)
             self.work, self.ones = self.arena.doubles(p), self.arena.doubles(p)
-            self.mode = self.arena.doubles(p)
+            self.mode, self.inverse = self.arena.doubles(p), self.arena.doubles(p)
+            if self.objective.is_operator:
+                self.correction = self.arena.doubles(p)
             self.guarded_until = <Py_ssize_t*>self.arena.take(p * sizeof(Py_ssize_t))
             self.target = self.arena.doubles(p)
         for j in range(p):
             self.guarded_until[j] = 0
-        self.n_steps = self.n_pairs = self.newest = self.next_refresh = 0
+        fill(self.correction, 1, p if self.correction else 0)
+        self.n_steps = self.n_pairs = self.newest = self.next_refresh = self.last_guarded = 0
         self.drift = self.drift_since_build = INFINITY
         self.has_neighbours, self.has_mode, self.unique, self.spent = False, False, UNKNOWN, 0
         self.next_build = 10
         self.working_set.reset()
         return True
 
+    cdef bint should_build(self, const Iterate* at, double allowed) noexcept nogil:
+        """Whether the passes spent, and those forecast, would pay for choosing new neighbours."""
+        if self.n_steps < self.next_build or self.drift_since_build <= 3:
+            return False
+        cdef double steps = self.n_steps, left = log(at.slack / (1e3 * allowed))
+        if not left > 2.3 or self.neighbours.cost(0) > 2 * steps * self.objective.pass_cost:
+            return False
+        if self.has_neighbours and at.slack < self.slack_at_build:
+            steps = min(steps, 0.3 * steps * left / log(self.slack_at_build / at.slack))
+        return 2 * steps * self.objective.pass_cost > self.neighbours.cost(
+            <double>self.working_set.choose(at) / self.p
+        )
+
     cdef int refresh(self, const Iterate* at, double allowed) except -1 nogil:
         """Renew the preconditioner where the curvature has moved, and choose the free columns."""
         cdef Py_ssize_t j
         cdef Columns columns = columns_of(self.objective, at)
-        cdef bint build = (
-            self.n_steps >= self.next_build and self.drift_since_build > 3
-            and at.slack > 1e4 * allowed
-            and 2 * self.n_steps * self.objective.pass_cost > self.neighbours.cost(
-                <double>self.working_set.choose(at) / self.p
-            )
-        )
+        cdef bint build = self.should_build(at, allowed)
         cdef bint returned = self.n_steps >= 8 and self.working_set.review(at)
-        if build or returned or self.drift > 0.6 and self.n_steps >= self.next_refresh:
+        cdef bint drifted = self.drift > (3 if self.correction else 0.6)
+        if build or returned or drifted and self.n_steps >= self.next_refresh:
             if build:  # it needs the diagonal of every column that it might take
                 self.objective.narrow_to(NULL)
             self.objective.diagonal(self.work)
             self.working_set.complete(self.diagonal, self.work)
-            copy(self.diagonal, self.work, self.p)
-            for j in range(self.p):
+            kernels.multiply(1, self.work, self.correction, self.diagonal, self.p)
+            for j in range(self.p if build or self.has_neighbours else 0):
                 self.root[j] = 1 / sqrt(self.diagonal[j])
             self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
             self.has_mode = (
@@ -77,54 +94,54 @@ cdef class QuasiNewton(Method):
         self.set_floor(at)
         columns.lower = self.floor
         # Many columns share each row, so only a small part of a diagonal step is safe.
-        kernels.hold_near_bounds(&columns, self.diagonal, 0.02, self.free, self.target)
+        kernels.hold_near_bounds(&columns, self.diagonal, 0.02, self.free, self.inverse,
+                                 self.target)
         if build:
             self.working_set.choose(at)
             self.neighbours.build(self.root, self.working_set.wanted)
             self.spent += self.neighbours.cost(0.5)
             self.has_neighbours, self.drift_since_build = True, 0
-            self.next_build = 6 * self.n_steps
+            self.next_build, self.slack_at_build = 6 * self.n_steps, at.slack
         return 0
 
     cdef int find_mode(self, const Iterate* at) except -1 nogil:
         """As X >= 0, scaling all of theta is about the stiffest move there is. With long, full
         rows it is far stiffer than any other, and the diagonal alone would misjudge every step."""
-        cdef double curvature, strength = 0
+        cdef double strength = 0
         cdef Py_ssize_t j
         if self.objective.region.has_total or self.objective.signed or not self.has_full_rows:
             return False
         self.objective.product(at.theta, self.mode)
-        curvature = kernels.dot(self.mode, at.theta, NULL, self.p)
+        cdef double curvature = kernels.dot(self.mode, at.theta, NULL, self.p)
+        kernels.multiply(1 / sqrt(curvature), self.mode, NULL, self.mode, self.p)
         for j in range(self.p):
-            self.mode[j] /= sqrt(curvature)
             strength += self.mode[j] * self.mode[j] / self.diagonal[j]
-        return 10 < strength < INFINITY
+        return (1 if self.correction else 10) < strength < INFINITY
 
-    cdef void keep_mode(self, const Iterate* at, double length, double* trial) noexcept nogil:
+    cdef void keep_mode(self, const Iterate* at, double* trial) noexcept nogil:
         """Shift the free coefficients so that the bounds do not push the step along the mode."""
-        cdef const double* upper = self.objective.upper
-        cdef double x, excess, slope, wanted = 0, shift = 0
-        cdef Py_ssize_t j
+        cdef Columns columns = columns_of(self.objective, at)
+        cdef double shift = 0, wanted = kernels.dot(self.mode, at.theta, NULL, self.p)
+        cdef Line along
         cdef int _round
-        for j in range(self.p):
-            self.work[j] = self.free[j] * self.mode[j] / self.diagonal[j]
-            wanted += self.mode[j] * choose(self.free[j], trial[j], at.theta[j])
+        columns.lower = self.floor
+        wanted += kernels.dot(self.mode, trial, self.free, self.p)
+        wanted -= kernels.dot(self.mode, at.theta, self.free, self.p)
+        kernels.multiply(1, self.mode, self.inverse, self.work, self.p)
         for _round in range(4):  # Newton's method on a piecewise linear function
-            excess, slope = -wanted - shift, 1
-            for j in range(self.p):
-                x = trial[j] - shift * self.work[j]
-                excess += self.mode[j] * clip(x, self.floor[j], upper[j])
-                slope += self.mode[j] * self.work[j] * ((x > self.floor[j]) & (x < upper[j]))
-            shift += excess / slope
-        kernels.axpy(-shift, self.work, NULL, trial, self.p)
+            along = kernels.clamped_dot(&columns, self.mode, trial, self.work, shift)
+            shift -= (along.value + shift - wanted) / (1 + along.slope)
+        kernels.axpy(shift, self.work, NULL, trial, self.p)
 
     cdef void set_floor(self, const Iterate* at) noexcept nogil:
         cdef const double* lower = self.objective.lower
+        cdef double* floor = self.guarded_floor
         cdef Py_ssize_t j
-        for j in range(self.p):
-            self.floor[j] = lower[j]
-            if self.guarded_until[j] > self.n_steps:
-                self.floor[j] = max(lower[j], 0.25 * at.theta[j])
+        self.floor = self.objective.lower
+        if self.last_guarded > self.n_steps:
+            self.floor = floor
+            for j in range(self.p):
+                floor[j] = max(lower[j], 0.25 * (self.guarded_until[j] > self.n_steps) * at.theta[j])
 
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil:
         """Hold the coefficients that the step takes through a bound. Clipping them instead would
@@ -142,20 +159,17 @@ cdef class QuasiNewton(Method):
 
     cdef double precondition(self, double* v, bint overwrite) noexcept nogil:
         """Return v' M v for the approximate inverse M on the free columns; perhaps set v to M v."""
-        cdef Py_ssize_t j
-        cdef double scaled, norm = 0, along = 0, strength = 1
+        cdef double along = 0, strength = 1
         if self.has_neighbours:
             return self.neighbours.apply(self.root, v, v if overwrite else NULL)
-        for j in range(self.p if self.has_mode else 0):  # Sherman and Morrison's formula
-            scaled = self.mode[j] * self.root[j] * self.root[j] * self.free[j]
-            along, strength = along + scaled * v[j], strength + scaled * self.mode[j]
-        for j in range(self.p):
-            scaled = v[j] - along / strength * self.mode[j] if self.has_mode else v[j]
-            scaled *= self.root[j] * self.root[j] * self.free[j]
-            norm += scaled * v[j]
-            if overwrite:
-                v[j] = scaled
-        return norm
+        cdef double norm = kernels.dot(v, v, self.inverse, self.p)
+        if self.has_mode:  # Sherman and Morrison's formula
+            along = kernels.dot(self.mode, v, self.inverse, self.p)
+            strength += kernels.dot(self.mode, self.mode, self.inverse, self.p)
+        if overwrite:
+            kernels.axpy(-along / strength, self.mode, NULL, v, self.p if self.has_mode else 0)
+            kernels.multiply(1, v, self.inverse, v, self.p)
+        return norm - along * (along / strength)
 
     cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil:
         """The two-loop recursion, on the free columns and within any total."""
@@ -172,7 +186,7 @@ cdef class QuasiNewton(Method):
         for j in range(p):
             w[j] = (at.gradient[j] + at.shift) * self.free[j]
         for age in range(self.n_pairs):
-            k = (self.newest - age + MEMORY) % MEMORY
+            k = (self.newest - age + self.memory) % self.memory
             alignment[k] = kernels.dot(self.steps[k], self.turns[k], self.free, p)
             if alignment[k] > 0:
                 weight[k] = kernels.dot(self.steps[k], w, NULL, p) / alignment[k]
@@ -192,33 +206,33 @@ cdef class QuasiNewton(Method):
             self.scaling = min(norm / total, 1.0) if total > 0 and norm > 0 else 1
         if self.has_neighbours:  # then most of H is matched, and a longer step would overshoot
             self.scaling = min(self.scaling, 1.5)
-        for j in range(p):
-            w[j] *= self.scaling
+        kernels.multiply(self.scaling, w, NULL, w, p)
         for age in range(self.n_pairs - 1, -1, -1):
-            k = (self.newest - age + MEMORY) % MEMORY
+            k = (self.newest - age + self.memory) % self.memory
             if alignment[k] > 0:
                 total = weight[k] - kernels.dot(self.turns[k], w, NULL, p) / alignment[k]
                 kernels.axpy(total, self.steps[k], self.free, w, p)
         for j in range(p):
             self.target[j] = choose(self.free[j], at.theta[j] - w[j], self.target[j])
-        self.predicted = fabs(kernels.dot(w, at.gradient, NULL, p)
-                              + at.shift * kernels.dot(w, self.free, NULL, p))
+        total = at.shift * kernels.dot(w, self.free, NULL, p) if at.shift else 0
+        self.predicted = fabs(kernels.dot(w, at.gradient, NULL, p) + total)
         return 0
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef int _round
-        cdef double leniency, allowed = allowance(self.objective, at, tol)
+        cdef double allowed = allowance(self.objective, at, tol)
         self.refresh(at, allowed)
         self.find_step(at, True)
         for _round in range(2 if self.has_neighbours else 0):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
-        # Slow progress alone shows nothing, so the gap must be near too. Where convergence is
-        # quick, closing it costs little, and less of it is forgiven.
-        leniency = clip(self.n_steps * (self.n_steps / 100.0), 1, looseness(self.objective))
-        self.excess = at.slack
-        if at.slack <= leniency * allowed < at.value - self.objective.floor:
-            self.excess = min(at.slack, 10 * (self.predicted + self.recent_decrease()))
+        # Slow progress alone shows nothing, so the gap must be near, and nothing hidden.
+        self.excess = at.slack * roaming(self.objective, at)
+        if at.slack <= looseness(self.objective) * allowed < at.value - self.objective.floor:
+            self.excess = min(self.excess, max(
+                10 * (self.predicted + self.recent_decrease()),
+                flat_excess(self.objective, at) * roaming(self.objective, at),
+            ))
         self.working_set.plan(self.excess <= allowed)
         self.excess = self.excess if at.exact else INFINITY
         self.polished = at.exact and at.optimality <= sqrt(tol)
@@ -234,12 +248,15 @@ cdef class QuasiNewton(Method):
 
     cdef void place(self, const Iterate* at, double length, double* trial) noexcept nogil:
         cdef Py_ssize_t j
+        # Measuring from the nearer end keeps a full step on its bounds, and a short one's digits.
+        cdef const double* end = self.target
+        if length < 0.5:
+            end = at.theta
+        cdef double rest = length if length < 0.5 else length - 1
         for j in range(self.p):
-            trial[j] = self.target[j] + (length - 1) * (self.target[j] - at.theta[j])
-        for j in range(self.p if length < 0.5 else 0):
-            trial[j] = at.theta[j] + length * (self.target[j] - at.theta[j])
+            trial[j] = end[j] + rest * (self.target[j] - at.theta[j])
         if self.has_mode and length > 0.05:  # without it, a short enough step is sure to descend
-            self.keep_mode(at, length, trial)
+            self.keep_mode(at, trial)
         for j in range(self.p if self.objective.region.has_total else 0):
             self.work[j] = (self.free[j] + 1e-30) / self.diagonal[j]
         project(&self.objective.region, self.floor, self.work, trial)
@@ -248,9 +265,10 @@ cdef class QuasiNewton(Method):
         """For a few steps, let no column of a row that fell too far fall far itself."""
         cdef Py_ssize_t j
         self.objective.mark_falling(self.work)
+        self.last_guarded = self.n_steps + 4 + self.n_steps // 2
         for j in range(self.p):
             if self.work[j] > 0:
-                self.guarded_until[j] = self.n_steps + 4 + self.n_steps // 2
+                self.guarded_until[j] = self.last_guarded
         self.set_floor(at)
         return True
 
@@ -260,26 +278,30 @@ cdef class QuasiNewton(Method):
         return had_pairs
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
-        cdef Py_ssize_t j
-        cdef double decrease = 0, change = max(new.change.rise, new.change.fall)
+        cdef double change = max(new.change.rise, new.change.fall)
+        cdef Columns before = columns_of(self.objective, old)
+        cdef Columns after = columns_of(self.objective, new)
         self.working_set.complete(old.gradient, new.gradient)
-        self.newest, self.n_pairs = (self.newest + 1) % MEMORY, self.n_pairs + 1
-        # A long memory costs much and adds little until convergence has proved slow.
-        self.n_pairs = min(self.n_pairs, MEMORY, 2 + self.n_steps // 4)
+        self.newest = (self.newest + 1) % self.memory
+        self.n_pairs = min(self.n_pairs + 1, self.memory)
+        if not self.correction:  # more pairs add little until convergence has proved slow
+            self.n_pairs = min(self.n_pairs, 2 + self.n_steps // 4)
         cdef double* step = self.steps[self.newest]
         cdef double* turn = self.turns[self.newest]
-        cdef double weight, shift_change = 0, weights = 0
+        after.shift = old.shift
+        self.decreases[self.n_steps % WINDOW] = fabs(
+            kernels.differences(&before, &after, step, turn)
+        )
+        cdef double weights
         if self.objective.region.has_total:  # a turn that is the same for all says nothing
-            for j in range(self.p):
-                weight = self.free[j] / self.diagonal[j]
-                weights += weight
-                shift_change += weight * (new.gradient[j] - old.gradient[j])
-            shift_change = shift_change / weights if weights > 0 else 0
-        for j in range(self.p):
-            step[j] = new.theta[j] - old.theta[j]
-            turn[j] = new.gradient[j] - old.gradient[j] - shift_change
-            decrease -= step[j] * (old.gradient[j] + old.shift + 0.5 * turn[j])
-        self.decreases[self.n_steps % WINDOW] = fabs(decrease)
+            fill(self.ones, 1, self.p)
+            weights = kernels.dot(self.free, self.inverse, NULL, self.p)
+            if weights > 0:
+                kernels.axpy(-kernels.dot(turn, self.free, self.inverse, self.p) / weights,
+                             self.ones, NULL, turn, self.p)
+        if self.correction:
+            kernels.correct_diagonal(step, turn, self.free, self.inverse, self.diagonal,
+                                     self.correction, self.p)
         self.n_steps, self.spent = self.n_steps + 1, self.spent + 1.2 * self.objective.pass_cost
         self.drift, self.drift_since_build = self.drift + change, self.drift_since_build + change
         return 0

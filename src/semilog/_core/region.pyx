@@ -2,6 +2,7 @@
 
 from libc.math cimport fabs
 
+from semilog._core.dispatch cimport kernels
 from semilog._core.memory cimport clip
 
 
@@ -30,8 +31,7 @@ cdef void project(
         for j in range(region.p):
             if x[j] < floor[j] if under >= over else x[j] > region.upper[j]:
                 x[j], metric[j] = clip(x[j], floor[j], region.upper[j]), 0
-    for j in range(region.p):
-        x[j] = clip(x[j], floor[j], region.upper[j])
+    kernels.clamp(floor, region.upper, x, region.p)
     tidy_total(region, x)
 
 
@@ -69,8 +69,7 @@ cdef void enter(const Region* region, double* scratch, double* x) noexcept nogil
     """Bring x into the region without taking any coefficient down to its lower bound."""
     cdef Py_ssize_t j
     cdef double spare = region.total, used = 0
-    for j in range(region.p):
-        x[j] = clip(x[j], region.lower[j], region.upper[j])
+    kernels.clamp(region.lower, region.upper, x, region.p)
     if not region.has_total:
         return
     for j in range(region.p):

@@ -201,7 +201,7 @@ cdef class Solver:
     cdef int finish(self, int status) except -2 nogil:
         cdef bint polished = self.strategy.route == ACTIVE_SET and self.strategy.newton.polished
         if status == CONVERGED and not polished:
-            self.track.settle_on_bounds(self.settings.tol)
+            self.track.settle_on_bounds((<Method>self.method).diagonal, self.settings.tol)
         if self.track.conclude(status == CONVERGED, self.settings.tol) and status == STALLED:
             status = CONVERGED
         amend(&self.history, &self.track.at)

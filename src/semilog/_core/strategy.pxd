@@ -25,7 +25,7 @@ cdef class Strategy:
     cdef QuasiNewton quasi_newton
     cdef Layout layout, ordered_layout
     cdef double costs[5]  # by route; infinite once it has been tried, or if it cannot fit
-    cdef bint ordered, is_operator, is_wide
+    cdef bint ordered, is_wide
     cdef Route route, forced
     cdef Route main_route  # the one to take once descent has come close
     cdef Py_ssize_t n_steps, next_review

@@ -29,9 +29,6 @@ cdef double NEGLIGIBLE = 3e6  # nanoseconds. Below this, the surer method is alw
 cdef class Strategy:
     def __cinit__(self, Objective objective not None, Arena arena not None):
         self.objective, self.arena = objective, arena
-        self.is_operator = (
-            objective.model.matrix is not None and not objective.model.matrix.threadable
-        )
         self.descent, self.newton = Descent(objective, arena), Newton(objective, arena)
 
     cdef void reset(self, Route forced) noexcept nogil:
@@ -56,7 +53,7 @@ cdef class Strategy:
         # It takes 15 passes or 15,000, and only trying tells. A prior helps it, and an operator,
         # which has no exact diagonal, hinders it.
         self.next_ordering = 25 * passes
-        passes *= 500 if self.is_operator else 80 if self.objective.prior is None else 30
+        passes *= 500 if self.objective.is_operator else 80 if self.objective.prior is None else 30
         self.costs[<int>MATRIX_FREE] = max(passes, NEGLIGIBLE)
         self.forced, self.ordered = forced, False
         self.main_route, self.newton.primed = forced, False

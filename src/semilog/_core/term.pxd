@@ -80,6 +80,7 @@ cdef class RowTerm(Term):
     cdef int prepare(self, Matrix matrix, Arena arena, int threads) except -1
     cdef int run(self, Sweep sweep, const double* vector, double* out) except -1 nogil
     cdef void sweep_part(self, int k, int parts) noexcept nogil
+    cdef void sweep_rows(self, Part* part, Py_ssize_t start, Py_ssize_t end) noexcept nogil
     cdef Entries sweep_block(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void falls(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef int sweep_hessian(self, Matrix matrix, Watch* watch) except -1 nogil

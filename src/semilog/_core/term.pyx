@@ -20,6 +20,7 @@ from semilog._core.threads cimport Watch, now, parallel, parts_for, poll, share
 
 cdef enum:
     PRIVATE_HESSIAN = 1 << 19  # doubles up to which each thread sums its own copy of H
+    TURNS = 8
 
 
 @cython.no_gc
@@ -133,15 +134,21 @@ cdef class RowTerm(Term):
 
     cdef void sweep_part(self, int k, int parts) noexcept nogil:
         cdef Part* part = &self.part[k]
-        cdef Py_ssize_t stop, start = (<Matrix>self.swept).split(k, parts)
-        cdef Py_ssize_t end = (<Matrix>self.swept).split(k + 1, parts)
-        cdef Entries entries
-        cdef bint idle
+        # The cost of an entry varies along X, so the parts take turns at it.
+        cdef int turn, n = parts * (TURNS if parts > 1 else 1)
         part.change, part.totals = Change(0, 0, 0), Totals(0, 0, 0, 0)
         if k:
             fill(part.sums, 0, self.matrix.n_cols)
         if self.sweep == PULL:
             fill(part.counts, self.matrix.full, self.matrix.n_cols)
+        for turn in range(n // parts):
+            self.sweep_rows(part, (<Matrix>self.swept).split(turn * parts + k, n),
+                            (<Matrix>self.swept).split(turn * parts + k + 1, n))
+
+    cdef void sweep_rows(self, Part* part, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        cdef Py_ssize_t stop
+        cdef Entries entries
+        cdef bint idle
         while start < end:
             stop = min(start + self.matrix.block, end)
             entries = self.sweep_block(part, start, stop)

@@ -23,6 +23,6 @@ cdef class Track:
     cdef void begin_run(self) noexcept nogil
     cdef void note_progress(self) noexcept nogil
     cdef int prove_more(self) except -1 nogil
-    cdef int settle_on_bounds(self, double tol) except -1 nogil
+    cdef int settle_on_bounds(self, const double* diagonal, double tol) except -1 nogil
     cdef int conclude(self, bint converged, double tol) except -1 nogil
     cdef Uniqueness uniqueness(self) noexcept nogil

@@ -84,12 +84,15 @@ cdef class Track:
         self.unique = UNIQUE
         return 0
 
-    cdef int settle_on_bounds(self, double tol) except -1 nogil:
-        """Put on its bound each coefficient that the gradient holds against it, if that is free."""
+    cdef int settle_on_bounds(self, const double* diagonal, double tol) except -1 nogil:
+        """Put on its bound each coefficient that the gradient holds against it, if that is free.
+
+        `diagonal` is about that of the Hessian, or NULL.
+        """
         cdef const Region* region = &self.objective.region
         cdef double slope, distance, edge
         cdef double limit = self.at.value + 0.1 * allowance(self.objective, &self.at, tol)
-        cdef bint moved = False, measured = False
+        cdef bint moved = False
         cdef Py_ssize_t j
         copy(self.saved, self.at.theta, self.p)
         for j in range(self.p):
@@ -97,10 +100,10 @@ cdef class Track:
             edge = region.lower[j] if slope > 0 else region.upper[j]
             distance = fabs(self.at.theta[j] - edge)
             if 0 < distance < 1e-3 * self.objective.typical[j]:
-                if not measured:
+                if not diagonal:
                     self.objective.diagonal(self.curvature)
-                    measured = True
-                if distance * self.curvature[j] <= fabs(slope):
+                    diagonal = self.curvature
+                if distance * diagonal[j] <= fabs(slope):
                     self.at.theta[j], moved = edge, True
         if moved:
             tidy_total(region, self.at.theta)
