@@ -19,8 +19,8 @@ from semilog.stats import (
     semilog_error,
     semilog_ratio,
 )
-from semilog.stats._law import estimate_kappa, log_normaliser
-from semilog.stats._numerics import Interpolant
+from semilog.stats._kappa import estimate_kappa
+from semilog.stats._tables import Interpolant
 
 SHAPES = [(1, 0.01), (2, 0.01), (1, 1), (2, 30), (1, 1e8), (2, 1e8), (1e-6, 40), (0.2, 3), (9, 1e5)]
 shapes = pytest.mark.parametrize(("c", "kappa"), SHAPES)
@@ -73,6 +73,10 @@ def close(actual, expected, rtol=1e-10):
     assert_allclose(actual, np.array(expected, float), rtol=rtol)
 
 
+def log_normaliser(c, kappa):
+    return -semilog_ratio.logpdf(1, c, kappa)
+
+
 def test_published_constants():
     normalisers = np.exp(log_normaliser([1, 2, 1], [1, 1, 25]))
     close(normalisers, [1.99545595750014, 1.75182888431384, 0.356053009756139], 1e-14)
@@ -110,9 +114,11 @@ def test_probabilities_match_mpmath(family, c, kappa):
         "cdf": [lower for lower, _ in tails],
         "sf": [upper for _, upper in tails],
     }
-    for copies in (1, 300):  # integrated directly, then interpolated
+    # Integrated directly, then read from a curve, and from a surface over κ.
+    for copies, other in (1, [2 * kappa]), (300, []), (300, [2 * kappa]):
+        points = np.r_[np.tile(x, copies), np.ones(len(other))]
+        law = family(c, np.r_[np.full(copies * x.size, kappa), other])
         for name, values in expected.items():
-            points = np.tile(x, copies)
             close(getattr(law, "log" + name)(points)[: x.size], values)
             close(getattr(law, name)(points)[: x.size], [mp.exp(value) for value in values])
 
@@ -183,6 +189,20 @@ def test_broadcasting_matches_single_shapes(family, size):
 
 
 @families
+@pytest.mark.parametrize("c", [1, 2, 0.01])
+@pytest.mark.parametrize("least", [0.1, 3, 1e7])
+def test_many_concentrations_match_direct_integration(family, c, least):
+    rng = np.random.default_rng(0)
+    kappa, q = least * rng.uniform(1, 3, 6000), rng.uniform(0.05, 0.95, 6000)
+    few = np.r_[np.full(40, c), 2 * c], kappa[:41]  # shapes that share no table
+    x = family.ppf(q, c, kappa)
+    for name, points in ("ppf", [q]), ("cdf", [x]), ("logpdf", [x]), ("var", []), ("mean", []):
+        method = getattr(family, name)
+        expected = method(*(a[:41] for a in points), *few)[:40]
+        close(method(*points, c, kappa)[:40], expected)
+
+
+@families
 def test_edges_and_invalid_shapes(family):
     law = family(2, 1)
     assert_array_equal(law.cdf([-1, 0, np.inf, np.nan]), [0, 0, 1, np.nan])
@@ -225,15 +245,14 @@ def test_freezing_and_pickling(family):
 @shapes
 def test_estimate_kappa_inverts_the_mean_loss(c, kappa):
     exact = Exact(c, kappa)
-    mean_loss = float(-exact.mean(exact.log_kernel) / kappa)
-    rounding = 4e-15 * kappa * abs(mean_loss)  # the loss lies only 1 / 2κ above its floor
-    close(estimate_kappa(mean_loss, c), kappa, 1e-10 + rounding)
+    excess = (exact.log_kernel(exact.mode) - exact.mean(exact.log_kernel)) / kappa
+    close(estimate_kappa(float(excess), c), kappa)
 
 
 def test_estimate_kappa_is_vectorised_and_takes_its_limits():
     expected = [np.inf, np.inf, estimate_kappa(0.3, 1), 0, np.nan]
     close(estimate_kappa([-1e-20, 0, 0.3, np.inf, np.nan], 1), expected)
-    assert estimate_kappa([[0.1], [0.2], [0.3]], [1, 2]).shape == (3, 2)
+    assert estimate_kappa([[0.1], [0.2], [0.3]], 2).shape == (3, 1)
 
 
 @families

@@ -9,8 +9,14 @@ from scipy.sparse.linalg import aslinearoperator
 
 import semilog
 from semilog.losses import ModifiedSemilog, Semilog
-from semilog.stats import log_likelihood, semilog_error, simulate, unconventional_criterion
-from semilog.stats._law import estimate_kappa, log_normaliser
+from semilog.stats import (
+    log_likelihood,
+    semilog_error,
+    semilog_ratio,
+    simulate,
+    unconventional_criterion,
+)
+from semilog.stats._kappa import estimate_kappa
 
 X = np.array([[1, 0], [0, 1], [1, 1], [2, 1]])
 Y = np.array([2.0, 3, 6, 5])
@@ -46,7 +52,9 @@ def test_maximisers_are_the_least_rectangles_fits(criterion, options, loss):
 @pytest.mark.parametrize("kappa", [0.01, 1, 1e6])
 def test_closed_form(c, loss, kappa):
     precisions = kappa * WEIGHTS
-    expected = -np.sum(precisions * loss(Y, MU) + np.log(Y) + log_normaliser(c, precisions))
+    expected = -np.sum(
+        precisions * loss(Y, MU) + np.log(Y) - semilog_ratio.logpdf(1, c, precisions)
+    )
     assert_allclose(log_likelihood(Y, MU, c=c, kappa=kappa, weights=WEIGHTS), expected, 1e-12)
 
 
@@ -71,6 +79,18 @@ def test_batches_are_columns():
     assert_allclose(log_likelihood(y, MU, kappa=kappa, weights=WEIGHTS), expected)
 
 
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("weights", [2, WEIGHTS, np.outer([1, 0, 2, 3], [1, 2])])
+@pytest.mark.parametrize("kappa", [3, [3, 40]])
+@pytest.mark.parametrize("y", [Y, np.outer(Y, [1, 2])])
+def test_likelihood_is_the_sum_of_log_densities(y, kappa, weights, repeats):
+    w = np.reshape(weights, (-1, np.shape(weights)[-1] if np.ndim(weights) == 2 else 1))
+    law = semilog_error(2, kappa * np.where(repeats | (w == 0), 1, w), scale=MU[:, None])
+    expected = (law.logpdf(y.reshape(4, -1)) * (w if repeats else w > 0)).sum(axis=0)
+    found = log_likelihood(y, MU, c=2, kappa=kappa, weights=weights, frequency_weights=repeats)
+    assert_allclose(found, expected.squeeze(), 1e-12, strict=True)
+
+
 def test_impossible_predictions():
     assert_array_equal(log_likelihood([1, 2], [[0, 1], [1, -1]]), [-np.inf, -np.inf])
 
@@ -81,9 +101,9 @@ def test_estimated_kappa_maximises_the_likelihood(c, loss, weights):
     found = optimize.minimize_scalar(
         lambda t: -log_likelihood(Y, MU, c=c, kappa=np.exp(t), weights=weights)
     )
-    mean_loss = weights @ loss(Y, MU) / np.count_nonzero(weights)
-    assert_allclose(estimate_kappa(mean_loss, c, weights), np.exp(found.x), 1e-6)
-    batch = estimate_kappa([mean_loss, 3 * mean_loss], c, np.outer(weights, [1, 3]))
+    excess = weights @ (loss(Y, MU) - loss.floor) / np.count_nonzero(weights)
+    assert_allclose(estimate_kappa(excess, c, weights), np.exp(found.x), 1e-6)
+    batch = estimate_kappa([excess, 3 * excess], c, np.outer([1, 3], weights))
     assert_allclose(batch, np.exp(found.x) / [1, 3], 1e-6)
 
 

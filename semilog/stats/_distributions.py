@@ -8,18 +8,21 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
+from semilog._arrays import Floats
 from semilog.stats import _law, _scores
 from semilog.stats._fit import maximise_likelihood
-from semilog.stats._law import quietly
-from semilog.stats._numerics import Floats
+from semilog.stats._numerics import collapse, quietly, remembered
 
 _FIXING_KEYWORDS = [("f0", "fc", "fix_c"), ("f1", "fkappa", "fix_kappa"), ("floc",), ("fscale",)]
 
 
-def _collapse(*shapes: Any) -> list[Any]:
-    """Undo SciPy's broadcasting of scalar shapes."""
-    arrays = [np.asarray(shape, float) for shape in shapes]
-    return [a.flat[0] if a.size and (a == a.flat[0]).all() else a for a in arrays]
+@remembered
+def _centre(c: Any, sign: int) -> tuple[Floats, Floats]:
+    """Return z₀ ** sign as a sum of two floats: at κ = 1e8 its last bit moves the tails."""
+    z = np.asarray(_law.mode(c)[0], np.longdouble)
+    centre = ((z + c) / (2 + np.log(z))) ** sign  # a Newton step on z (1 + log z) = c
+    rounded = centre.astype(float)
+    return rounded, (centre - rounded).astype(float)
 
 
 class _PowerOfRatio(stats.rv_continuous):
@@ -35,40 +38,35 @@ class _PowerOfRatio(stats.rv_continuous):
         record = type(stats.gamma._shape_info()[0])
         return [record(name, False, (0, np.inf), (False, False)) for name in ("c", "kappa")]
 
-    def _centre(self, c: Any) -> tuple[Floats, Floats]:
-        """Return z₀ ** sign as a sum of two floats: at κ = 1e8 its last bit moves the tails."""
-        z = np.asarray(_law.mode(c)[0], np.longdouble)
-        centre = ((z + c) / (2 + np.log(z))) ** self._sign  # a Newton step on z (1 + log z) = c
-        rounded = centre.astype(float)
-        return rounded, (centre - rounded).astype(float)
-
-    def _to_deviation(self, x: Floats, c: Any) -> Floats:
-        centre, rest = self._centre(c)
-        offset = (x - centre - rest) / centre
-        far = np.log(x) - np.log(centre)
-        return self._sign * np.where(abs(offset) < 0.5, np.log1p(offset), far)
-
     @quietly
     def _to_score(self, x: Floats, c: Any, kappa: Any) -> Floats:
-        c, kappa = _collapse(c, kappa)
-        return self._sign * _scores.score(self._to_deviation(x, c), c, kappa)
+        c, kappa = collapse(c), collapse(kappa)
+        centre, rest = _centre(c, self._sign)
+        offset = (x - centre - rest) / centre
+        step = np.where(abs(offset) < 0.5, np.log1p(offset), np.log(x) - np.log(centre))
+        return self._sign * _scores.score(self._sign * step, c, kappa)
 
     @quietly
     def _from_score(self, u: Floats, c: Any, kappa: Any) -> Floats:
-        c, kappa = _collapse(c, kappa)
+        c, kappa = collapse(c), collapse(kappa)
         step = self._sign * _scores.deviation(self._sign * u, c, kappa)
-        centre, rest = self._centre(c)
+        centre, rest = _centre(c, self._sign)
         near = centre + (centre * np.expm1(step) + rest)
         return np.where(abs(step) < 0.5, near, np.exp(step + np.log(centre)))
 
     @quietly
     def _logpdf(self, x: Floats, c: Any, kappa: Any) -> Floats:
-        c, kappa = _collapse(c, kappa)
-        inside = -_law.height(self._to_deviation(x, c), c, kappa) - np.log(x)
-        # At 0 the density of ζ behaves as ζ ** (κc − 1).
-        at_zero = special.xlogy(kappa * c - 1, 0) + kappa * _law.least_loss(c)
-        ends = np.where((x == 0) & (self._sign > 0), at_zero, -np.inf)
-        return np.where((x > 0) & (x < np.inf), inside, ends) - _law.log_mass(c, kappa)
+        c, kappa = collapse(c), collapse(kappa)
+        (centre, rest), (z0, w) = _centre(c, self._sign), _law.mode(c)
+        if not (inside := (x > 0) & (x < np.inf)).all():
+            # At 0 the density of ζ behaves as ζ ** (κc − 1).
+            at_zero = special.xlogy(kappa * c - 1, 0) + kappa * _law.least_loss(c)
+            ends = np.where((x == 0) & (self._sign > 0), at_zero, -np.inf) - _law.log_mass(c, kappa)
+            return np.where(inside, self._logpdf(np.where(inside, x, 1), c, kappa), ends)
+        excess, logs = _law.excess(*(centre, x)[:: self._sign], c), np.log(x)
+        if np.any(rest):  # near the mode, where this matters, q has the slope z₀ (1 + w) d
+            excess -= z0 * (1 + w) * rest / centre * (logs - np.log(centre))
+        return -kappa * excess - logs - _law.log_mass(c, kappa)
 
     @quietly
     def _pdf(self, x: Floats, c: Any, kappa: Any) -> Floats:
@@ -94,11 +92,7 @@ class _PowerOfRatio(stats.rv_continuous):
 
     @quietly
     def _rvs(self, c: Any, kappa: Any, size: Any = None, random_state: Any = None) -> Floats:
-        c, kappa = _collapse(c, kappa)
-        d = _scores.deviation(random_state.standard_normal(size), c, kappa)
-        d += np.log(_law.mode(c)[0])  # in place: fresh arrays would cost as much as the draws
-        d *= self._sign
-        return np.exp(d, out=d)
+        return _scores.draw(self._sign, collapse(c), collapse(kappa), size, random_state)
 
     @quietly
     def _munp(self, n: Any, c: Any, kappa: Any) -> Floats:
@@ -115,35 +109,17 @@ class _PowerOfRatio(stats.rv_continuous):
         return np.where(finite, moment, np.inf)
 
     @quietly
-    def _stats(self, c: Any, kappa: Any) -> tuple[Floats, ...]:
-        """Integrate central moments as such: from raw ones they would cancel for a large κ."""
-
-        def integrate(c: Floats, kappa: Floats) -> Floats:
-            d, p, _ = _law.whole_rule(c, kappa)
-            rate, order = kappa * c, np.arange(1, 5)[:, None]
-            if self._sign > 0:
-                d[-1] = -np.inf  # ζ is as good as 0 all along the tail
-
-            def average(values: Floats, n: int) -> Floats:
-                growth = rate / (rate - n) if self._sign < 0 else 1  # of ε ** n along the tail
-                return (p[:-1] * values[:-1] ** n).sum(axis=0) + p[-1] * values[-1] ** n * growth
-
-            relative, offsets = average(np.exp(self._sign * d), 1), np.expm1(self._sign * d)
-            centred = np.where(
-                relative > 0.5, offsets - average(offsets, 1), np.exp(self._sign * d) - relative
-            )
-            m2, m3, m4 = (average(centred, n) for n in (2, 3, 4))
-            centre = _law.mode(c)[0] ** self._sign
-            moments = [centre * relative, centre**2 * m2, m3 / m2**1.5, m4 / m2**2 - 3]
-            return np.where(rate + self._sign * order > 0, moments, np.inf)
-
-        return tuple(_law.per_shape(integrate, c, kappa))
+    def _stats(self, c: Any, kappa: Any, moments: str = "mvsk") -> list[Floats | None]:
+        shape, c, kappa = np.broadcast(c, kappa).shape, collapse(c), collapse(kappa)
+        return [
+            np.full(shape, _law.moment(self._sign, order, c, kappa)) if letter in moments else None
+            for order, letter in enumerate("mvsk", 1)
+        ]
 
     @quietly
     def _entropy(self, c: Any, kappa: Any) -> Floats:
-        mean_deviation, mean_height, _ = _law.averages(c, kappa)
-        mean_log = self._sign * (mean_deviation + np.log(_law.mode(np.asarray(c, float))[0]))
-        return _law.log_mass(c, kappa) + mean_height + mean_log
+        mean_log = _law.mean_deviation(c, kappa) + np.log(_law.mode(c)[0])
+        return _law.log_mass(c, kappa) + _law.mean_height(c, kappa) + self._sign * mean_log
 
     def _fitstart(self, data: Any, args: Any = None) -> Any:
         """Start SciPy's general optimiser, which serves censored data and moment matching."""

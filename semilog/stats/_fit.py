@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from semilog._arrays import Floats
 from semilog.stats import _law
-from semilog.stats._numerics import Floats
+from semilog.stats._kappa import estimate_kappa
+from semilog.stats._numerics import quietly
 
 
 class Estimate(NamedTuple):
@@ -26,29 +28,35 @@ class Estimate(NamedTuple):
 def _fit_at_location(
     data: Floats, sign: int, c: float | None, kappa: float | None, loc: float, scale: float | None
 ) -> Estimate:
-    logs = sign * np.log(data - loc)
-    top = logs.max()
-    below_top = logs - top
-    ratios = np.exp(below_top)
-    log_mean, tilted = np.log(ratios.mean()), np.average(below_top, weights=ratios)
+    logs = np.log(shifted := data - loc)
+    mean_log, top = sign * logs.mean(), logs.max() if sign > 0 else -logs.min()
+    if scale is None:  # these sums are taken relative to the largest ratio, so none overflows
+        below_top = sign * logs - top
+        ratios = np.exp(below_top)
+        total = ratios.sum()
+        log_mean, tilted = np.log(total / data.size), np.einsum("i,i", below_top, ratios) / total
 
     def profile(c: float) -> tuple[float, Estimate]:
-        """Return the likelihood's slope in c, up to a positive factor, and the best fit."""
+        """Return the sample's mean deviation, and the best fit."""
         if scale is None:  # least rectangles with one coefficient
             level = np.log(c) - log_mean
-            shift = level - np.log(special.wrightomega(1 + tilted + level))
+            log_scale = top - level + np.log(special.wrightomega(1 + tilted + level))
         else:
-            shift = top - sign * np.log(scale)
-        d = below_top + (shift - np.log(_law.mode(c)[0]))
-        excess = _law.height(d, c, 1.0).mean()
-        k = float(_law.kappa_from_excess(excess, c)) if kappa is None else kappa
-        cost = k * excess + _law.log_mass(c, k) + sign * logs.mean()
-        best_scale = np.exp(sign * (top - shift)) if scale is None else scale
-        slope = d.mean() - _law.averages(c, k)[0]
-        return slope, Estimate(float(cost), c, k, loc, float(best_scale))
+            log_scale = sign * np.log(scale)
+        log_mode = log_scale + np.log(_law.mode(c)[0])
+        if 0 < (centre := np.exp(sign * log_mode)) < np.inf:
+            excess = _law.excess(*(centre, shifted)[::sign], c).mean()
+        else:
+            excess = _law.height(sign * logs - log_mode, c, 1.0).mean()
+        k = float(estimate_kappa(excess, c)) if kappa is None else kappa
+        cost = k * excess + _law.log_mass(c, k) + sign * mean_log
+        best_scale = np.exp(sign * log_scale) if scale is None else scale
+        return mean_log - log_mode, Estimate(float(cost), c, k, loc, float(best_scale))
 
     def slope(log_c: float) -> float:
-        return profile(np.exp(log_c))[0]
+        """Return the likelihood's slope in c, up to a positive factor."""
+        found, fit = profile(np.exp(log_c))
+        return found - float(_law.mean_deviation(fit.c, fit.kappa))
 
     if c is None:
         # With a free scale only skewness tells c, and the likelihood may rise for ever towards
@@ -63,7 +71,7 @@ def _fit_at_location(
     return profile(c)[1]
 
 
-@_law.quietly
+@quietly
 def maximise_likelihood(
     data: Floats,
     sign: int,

@@ -13,7 +13,8 @@ from semilog._matrices import to_scipy
 from semilog._options import by_problem
 from semilog._problem import Problem
 from semilog._result import Result
-from semilog.stats._law import estimate_kappa, quietly
+from semilog.stats._kappa import estimate_kappa
+from semilog.stats._numerics import quietly
 
 _SHAPES = {"semilog": 1.0, "modified": 2.0}
 
@@ -122,7 +123,8 @@ class Fit:
 
     @quietly
     def likeliest_kappa(self, c: float) -> Floats:
-        return estimate_kappa(self.losses.sum(axis=1) / self.n_obs, c, self.precisions.T)
+        unequal = self.precisions is self.weights
+        return estimate_kappa(self.excess / self.n_obs, c, self.weights if unequal else None)
 
 
 def _matrix(problem: Problem) -> Any:

@@ -27,7 +27,7 @@ from semilog.stats._covariance import (
 )
 from semilog.stats._distributions import semilog_error, semilog_ratio
 from semilog.stats._fitted import Fit
-from semilog.stats._law import quietly
+from semilog.stats._numerics import quietly
 from semilog.stats._likelihood import log_likelihood, positive
 from semilog.stats._summary import FLAGS, summarise
 

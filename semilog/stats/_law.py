@@ -9,40 +9,23 @@ A and B are never negative, so nothing cancels however large κ is. Every integr
 away from the mode, relative to the density at that point, so far tails keep all their digits.
 To the right the density dies doubly exponentially. To the left it ends as exp(κ c d) times a
 constant, which is integrated in closed form.
-
-Overflow and underflow stand for their limits here. Entry points silence them with `quietly`.
 """
 
-from collections.abc import Callable
-from functools import wraps
+from functools import partial
 from math import factorial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
-from semilog.stats._numerics import Floats, in_blocks, increasing_root
+from semilog._arrays import Floats
+from semilog.losses import ReverseEntropy, Semilog
+from semilog.stats._numerics import remembered
+from semilog.stats._tables import tabulated
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
-#: Integrals per block: their nodes then fit the second-level cache.
-BLOCK = 128
 _NEGLIGIBLE = 45.0  # a fall in log density beyond which the mass is below rounding
 _NODES, _WEIGHTS = special.roots_sh_legendre(32)
 _A_SERIES = [1 / factorial(n) for n in range(12, 1, -1)]  # exact to rounding for |d| < 0.3
-
-
-def quietly(function: Callable[P, R]) -> Callable[P, R]:
-    """Run `function` without floating-point warnings."""
-
-    @wraps(function)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        with np.errstate(all="ignore"):
-            return function(*args, **kwargs)
-
-    return wrapper
 
 
 def _combine(a: Any, b: Any, d: Any) -> Floats:
@@ -58,6 +41,7 @@ def _combine(a: Any, b: Any, d: Any) -> Floats:
     return a * first + b * second
 
 
+@remembered
 def mode(c: Any) -> tuple[Floats, Floats]:
     """Return z₀, where the loss is least, and w = 1 + log z₀."""
     w = special.wrightomega(1 + np.log(c))
@@ -73,6 +57,16 @@ def least_loss(c: Any) -> Floats:
 def height(d: Any, c: Any, kappa: Any) -> Floats:
     """Return κ q(d), by which the log density lies below its peak."""
     return _combine(kappa * c, kappa * mode(c)[0], d)
+
+
+def excess(truth: Any, action: Any, c: Any) -> Floats:
+    """Return q for eᵈ = action / truth, both positive and finite, from the compiled losses."""
+    z0, w = mode(c)
+    values = Semilog()(truth, action)  # A + B
+    if isinstance(c, float) and c == 1:
+        return values
+    # If the ratio overflows, the difference of infinities stands for infinity.
+    return z0 * np.fmin(values + (w - 1) * ReverseEntropy()(truth, action), np.inf)
 
 
 def peak_width(c: Any, kappa: Any) -> Floats:
@@ -124,78 +118,67 @@ def whole_rule(c: Floats, kappa: Floats) -> tuple[Floats, Floats, Floats]:
     return d, masses / mass, mass
 
 
-def distinct(c: Any, kappa: Any) -> tuple[Floats, Floats, Any]:
-    """Return the distinct pairs of shapes, and each element's index among them."""
-    c, kappa = np.broadcast_arrays(np.asarray(c, float), np.asarray(kappa, float))
-    if c.size and (c == c.flat[0]).all() and (kappa == kappa.flat[0]).all():
-        return c.flat[:1], kappa.flat[:1], np.broadcast_to(0, c.shape)
-    pairs, index = np.unique(c + 1j * kappa, return_inverse=True)
-    return pairs.real, pairs.imag, index.reshape(c.shape)
+def _log_mass(c: Floats, kappa: Floats) -> Floats:
+    return np.log(whole_rule(c, kappa)[2])
 
 
-def per_shape(function: Callable[[Floats, Floats], Any], c: Any, kappa: Any) -> Floats:
-    """Evaluate an integral once for each distinct pair of shapes."""
-    c, kappa, index = distinct(c, kappa)
-    return in_blocks(function, BLOCK, c, kappa)[..., index]
+def _mean_deviation(c: Floats, kappa: Floats) -> Floats:
+    d, p, _ = whole_rule(c, kappa)
+    return (p * d).sum(axis=0) - p[-1] / (kappa * c)
 
 
-def log_mass(c: Any, kappa: Any) -> Floats:
-    """Return the log of the integral of exp(−κ q)."""
-    return per_shape(lambda c, kappa: np.log(whole_rule(c, kappa)[2]), c, kappa)
+def _heights(c: Floats, kappa: Floats) -> tuple[Floats, Floats]:
+    d, p, _ = whole_rule(c, kappa)
+    d[-1] -= 1 / (kappa * c)  # in the tail, κq exceeds its start by a unit exponential
+    return height(d, c, kappa), p
 
 
-def averages(c: Any, kappa: Any) -> Floats:
-    """Return E d, E κq and Var κq, stacked."""
-
-    def integrate(c: Floats, kappa: Floats) -> list[Floats]:
-        d, p, _ = whole_rule(c, kappa)
-        d[-1] -= 1 / (kappa * c)  # in the tail, κq exceeds its start by a unit exponential
-        heights = height(d, c, kappa)
-        mean = (p * heights).sum(axis=0)
-        return [(p * d).sum(axis=0), mean, (p * (heights - mean) ** 2).sum(axis=0) + p[-1]]
-
-    return per_shape(integrate, c, kappa)
+def _mean_height(c: Floats, kappa: Floats) -> Floats:
+    return np.vecdot(*_heights(c, kappa), axis=0)
 
 
-@quietly
-def log_normaliser(c: ArrayLike, kappa: ArrayLike) -> Floats:
-    """Return log C(c, κ), where C is the integral of exp(−κ h(ζ)) / ζ. Broadcasts."""
-    c, kappa = np.asarray(c, float), np.asarray(kappa, float)
-    return log_mass(c, kappa) - kappa * least_loss(c)
+def _height_variance(c: Floats, kappa: Floats) -> Floats:
+    heights, p = _heights(c, kappa)
+    return np.vecdot((heights - np.vecdot(heights, p, axis=0)) ** 2, p, axis=0) + p[-1]
 
 
-def kappa_from_excess(excess: ArrayLike, c: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
-    """Solve mean(w E q) = `excess` for κ, where row i has concentration κ w_i > 0.
+#: Of (c, κ): the log of the integral of exp(−κ q), then E d, E κq and Var κq.
+log_mass = partial(tabulated, _log_mass)
+mean_deviation = partial(tabulated, _mean_deviation)
+mean_height = partial(tabulated, _mean_height)
+height_variance = partial(tabulated, _height_variance)
 
-    Rows lie along the first axis of `weights`. The other axes broadcast with `excess` and `c`.
+
+def _moment(sign: int, order: int, c: Floats, kappa: Floats) -> Floats:
+    """Return the log mean, log variance, skewness or excess kurtosis of exp(sign d).
+
+    Central moments are integrated as such: from raw ones they would cancel for a large κ.
     """
-    rows = np.moveaxis(np.atleast_1d(np.asarray(weights, float)), 0, -1)
-    excess, c, _ = np.broadcast_arrays(np.asarray(excess, float), c, rows[..., 0])
-    kappa = np.where(excess <= 0, np.inf, np.where(excess == np.inf, 0.0, np.nan))
-    solvable = (excess > 0) & (excess < np.inf)
-    rows = np.broadcast_to(rows, (*excess.shape, rows.shape[-1]))[solvable]
-    target, shape = excess[solvable], c[solvable]
+    (d, p, _), rate = whole_rule(c, kappa), kappa * c
+    if sign > 0:
+        d[-1] = -np.inf  # ζ is as good as 0 all along the tail
 
-    def equation(log_height: Floats, which: Any) -> tuple[Floats, Floats]:
-        trial = np.exp(log_height) / target[which]
-        _, mean, variance = averages(shape[which, None], trial[:, None] * rows[which])
-        mean = np.mean(mean, axis=-1, where=rows[which] > 0)
-        return log_height - np.log(mean), np.mean(variance, axis=-1, where=rows[which] > 0) / mean
+    def average(values: Floats, n: int) -> Floats:
+        growth = rate / (rate - n) if sign < 0 else 1  # of ε ** n along the tail
+        return (p[:-1] * values[:-1] ** n).sum(axis=0) + p[-1] * values[-1] ** n * growth
 
-    # The unknown is log E κq, which runs from log 1/2 (normal) to 0 (exponential), or up to
-    # log log 1/c for a small c.
-    start = np.full(target.size, np.log(0.5))
-    kappa[solvable] = np.exp(increasing_root(equation, start, start - 3, start + 8)) / target
-    return kappa[()]
+    powers, offsets = np.exp(sign * d), np.expm1(sign * d)
+    mean = average(powers, 1)
+    centred = np.where(mean > 0.5, offsets - average(offsets, 1), powers - mean)
+    moment = average(centred, order) if order > 1 else mean
+    if order > 2:
+        return moment / average(centred, 2) ** (order / 2) - 3 * (order == 4)
+    return np.log(moment)
 
 
-@quietly
-def estimate_kappa(mean_loss: ArrayLike, c: ArrayLike, weights: ArrayLike | None = None) -> Floats:
-    """Return the maximum-likelihood κ, given the mean of w h(z) over the rows with w > 0.
+_MOMENTS = {(sign, n): partial(_moment, sign, n) for sign in (1, -1) for n in range(1, 5)}
 
-    `mean_loss` and `c` broadcast. `weights`, of shape (N,) or (N, k), are precisions. A loss at
-    its floor gives infinity.
-    """
-    w = np.atleast_1d(np.asarray(1.0 if weights is None else weights, float))
-    floor = least_loss(np.asarray(c, float)) * w.sum(axis=0) / np.count_nonzero(w, axis=0)
-    return kappa_from_excess(np.asarray(mean_loss, float) - floor, c, w)
+
+@remembered
+def moment(sign: int, order: int, c: Any, kappa: Any) -> Floats:
+    """Return the mean, variance, skewness or excess kurtosis of ζ ** sign, by `order`."""
+    finite = kappa * c + sign * order > 0
+    value = tabulated(_MOMENTS[sign, order], c, np.where(finite, kappa, 2 * order / c))
+    if order <= 2:
+        value = np.exp(value) * mode(c)[0] ** (sign * order)
+    return np.where(finite, value, np.inf)[()]

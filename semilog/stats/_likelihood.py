@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from semilog._arrays import Floats, real_array, refuse_entries, whole_number
+from semilog._core.elementwise import all_between
 from semilog._frames import Axes
-from semilog.stats._distributions import semilog_error, semilog_ratio
-from semilog.stats._law import quietly
+from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Interval
+from semilog.stats import _law, _scores
+from semilog.stats._numerics import collapse, quietly
 
 
 def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
@@ -20,22 +22,40 @@ def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     return array
 
 
+def _within(values: Floats, domain: Interval) -> bool:
+    return all_between(values.ravel("K"), *domain.extremes)
+
+
 def positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     array = _real(name, values, dimensions)
-    refuse_entries(name, array, ~((array > 0) & (array < np.inf)), "be positive and finite")
+    if not _within(array, POSITIVE):
+        refuse_entries(name, array, ~POSITIVE.contains(array), "be positive and finite")
     return array
 
 
 def _columns(kappa: Floats, **rows: Floats) -> tuple[list[Floats], bool]:
-    """Broadcast per-row arrays and κ to (N, k), and say whether any of them was a batch."""
+    """Make per-row arrays broadcast with κ to (N, k), and say whether any of them was a batch."""
     arrays = [a[:, None] if a.ndim == 1 else a for a in rows.values()]
     lengths = {len(a) for a in arrays if a.ndim}
     widths = {a.shape[-1] for a in [*arrays, kappa] if a.ndim} - {1}
     if len(lengths) > 1 or len(widths) > 1:
         shapes = ", ".join(f"{name} {a.shape}" for name, a in {**rows, "kappa": kappa}.items())
         raise ValueError(f"Rows must be (N,) or (N, k), and kappa a scalar or (k,); got {shapes}.")
-    batch = kappa.ndim == 1 or any(a.ndim == 2 for a in rows.values())
-    return list(np.broadcast_arrays(*arrays, kappa)), batch
+    return arrays, kappa.ndim == 1 or any(a.ndim == 2 for a in rows.values())
+
+
+def _set_aside(y: Floats, mu: Floats, w: Floats, batch: bool) -> tuple[Floats, Floats, Any]:
+    """Refuse bad values. Put 1 in the rows that have no density, and mark those that count."""
+    (y, mu, w), remedy = np.broadcast_arrays(y, mu, w), "(a weight of 0 leaves a row out)"
+    column, counted = np.s_[:] if batch else 0, w > 0
+    for name, values, bad, rule in [
+        ("weights", w, ~NON_NEGATIVE.contains(w), "be finite and non-negative"),
+        ("y", y, counted & ~POSITIVE.contains(y), f"be positive and finite {remedy}"),
+        ("prediction", mu, counted & ~REAL.contains(mu), f"be finite {remedy}"),
+    ]:
+        refuse_entries(name, values[:, column], bad[:, column], rule)
+    possible = counted & (mu > 0)
+    return np.where(possible, y, 1), np.where(possible, mu, 1), counted & ~possible
 
 
 @quietly
@@ -44,32 +64,33 @@ def _sum_log_density(
 ) -> Any:
     given = {"y": y, "prediction": prediction, "weights": weights, "kappa": kappa}
     y, prediction, weights, kappa = Axes().match(given).values()
-    c = positive("c", c, (0,))
-    (y, mu, w, kappa), batch = _columns(
-        positive("kappa", kappa, (0, 1)),
+    c, kappa = positive("c", c, (0,))[()], positive("kappa", kappa, (0, 1))
+    (y, mu, w), batch = _columns(
+        kappa,
         y=_real("y", y, (1, 2)),
         prediction=_real("prediction", prediction, (1, 2)),
         weights=_real("weights", 1.0 if weights is None else weights, (0, 1, 2)),
     )
-    remedy = "(a weight of 0 leaves a row out)"
-    for name, values, bad, rule in [
-        ("weights", w, ~((w >= 0) & (w < np.inf)), "be finite and non-negative"),
-        ("y", y, (w > 0) & ~((y > 0) & (y < np.inf)), f"be positive and finite {remedy}"),
-        ("prediction", mu, (w > 0) & ~np.isfinite(mu), f"be finite {remedy}"),
-    ]:
-        column = np.s_[:] if batch else 0
-        refuse_entries(name, values[:, column], bad[:, column], rule)
+    impossible = None
+    if not (_within(y, POSITIVE) and _within(mu, POSITIVE) and _within(w, POSITIVE)):
+        y, mu, impossible = _set_aside(y, mu, w, batch)
 
-    # The density's constant is costly, so κ keeps one value for each problem wherever it can.
-    counted, possible = w > 0, (w > 0) & (mu > 0)
-    y, mu = np.where(possible, y, 1), np.where(possible, mu, 1)
-    kappa = kappa[:1] if repeats or weights is None else kappa * np.where(counted, w, 1)
-    if of_ratio:
-        terms = semilog_ratio.logpdf(mu / y, c, kappa)
-    else:
-        terms = semilog_error.logpdf(y, c, kappa, scale=mu)
-    terms = np.where(possible, terms * w if repeats else terms, np.where(counted, -np.inf, 0))
-    return terms.sum(axis=0) if batch else float(terms.sum())
+    def total(values: Floats, factor: Any) -> Floats:
+        """Sum over the rows, without spelling out what is the same in all of them."""
+        if np.ndim(factor) == 0:
+            return factor * (values.sum(axis=0) if values.ndim == 2 else len(y) * values)
+        return np.einsum("ij,ij->j", np.atleast_2d(values), factor)
+
+    # Per observation: log f = −κ q − log mass − log x, where x is y, or for the criterion μ / y.
+    count = w if repeats else (w > 0).astype(float)
+    log_mass = _law.log_mass(c, kappa if repeats else kappa * np.where(w > 0, w, 1))
+    centred = mu if c == 1 else np.clip(mu / _law.mode(c)[0], *POSITIVE.extremes)
+    excess = _law.excess(y, centred, c)
+    logs = np.log(mu) - np.log(y) if of_ratio else np.log(y)
+    sums = -kappa * total(excess, w) - total(log_mass, count) - total(logs, count)
+    if impossible is not None:
+        sums = np.where(impossible.any(axis=0), -np.inf, sums)
+    return sums if batch else sums.item()
 
 
 def log_likelihood(
@@ -181,21 +202,19 @@ def simulate(
     theta = _real("theta", theta, (1, 2))
     if X.shape[1:] != theta.shape[:1]:
         raise ValueError(f"theta needs a row per column of X; got {theta.shape} and {X.shape}.")
-    (mu, background, w, kappa), batch = _columns(
-        positive("kappa", kappa, (0, 1)),
+    c, kappa = positive("c", c, (0,))[()], positive("kappa", kappa, (0, 1))
+    (mu, background, w), batch = _columns(
+        kappa,
         prediction=_real("X @ theta", X @ theta, (1, 2)),
         offset=_real("offset", 0.0 if offset is None else offset, (0, 1, 2)),
         weights=positive("weights", 1.0 if weights is None else weights, (0, 1, 2)),
     )
-    mu = mu + background
+    mu, kappa = mu + background, positive("(kappa * weights)", kappa * w, (0, 1, 2))
     positive("(X @ theta + offset)", mu if batch else mu[:, 0], (1, 2))
-    k = mu.shape[1] if replicates is None else whole_number("replicates", replicates, least=1)
-    if mu.shape[1] not in (1, k):
-        raise ValueError(f"replicates is {k}, but the other arguments have {mu.shape[1]} columns.")
-    y = mu * semilog_error.rvs(
-        positive("c", c, (0,)),
-        kappa * w,
-        size=(len(mu), k),
-        random_state=np.random.default_rng(rng),
-    )
+    n, columns = np.broadcast(mu, kappa).shape
+    k = columns if replicates is None else whole_number("replicates", replicates, least=1)
+    if columns not in (1, k):
+        raise ValueError(f"replicates is {k}, but the other arguments have {columns} columns.")
+    y = _scores.draw(-1, c, collapse(kappa), (n, k), np.random.default_rng(rng))
+    y *= mu
     return y if batch or replicates is not None else y[:, 0]

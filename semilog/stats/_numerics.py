@@ -1,25 +1,52 @@
-"""Elementwise numerical tools: evaluation in blocks, root finding and interpolation."""
+"""Elementwise numerical tools: evaluation in blocks, and root finding.
+
+Overflow and underflow stand for their limits in this package. Entry points silence them with
+`quietly`.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from semilog._arrays import Floats
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def quietly(function: Callable[P, R]) -> Callable[P, R]:
+    """Run `function` without floating-point warnings."""
+    return np.errstate(all="ignore")(function)
+
+
+def remembered(function: Callable[..., R]) -> Callable[..., R]:
+    """Keep the results of calls that have no array among their arguments."""
+    cached = lru_cache(maxsize=256)(function)
+
+    @wraps(function)
+    def wrapper(*arguments: Any) -> R:
+        return (function if np.ndarray in map(type, arguments) else cached)(*arguments)
+
+    return wrapper
+
+
+def collapse(values: Any) -> Any:
+    """Return one number for an array of equal ones, such as SciPy makes of a scalar shape."""
+    array = np.asarray(values, float)
+    same = array.size == 1 or (array.size and (array == array.flat[0]).all())
+    return array.flat[0] if same else array
+
 
 def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Floats:
-    """Apply `function` to the broadcast arrays, `size` elements at a time, to stay in cache.
-
-    It gets 1-D blocks, and may stack several results along a first axis.
-    """
-    arrays = tuple(np.broadcast_arrays(*(np.asarray(a, float) for a in arrays)))
-    flat = [a.reshape(-1) for a in arrays]
-    starts = range(0, max(flat[0].size, 1), size)
-    out = np.concatenate([function(*(a[i : i + size] for a in flat)) for i in starts], axis=-1)
-    return out.reshape(out.shape[:-1] + arrays[0].shape)
+    """Apply `function` to the broadcast arrays, as vectors of `size` elements, to stay in cache."""
+    arrays = np.broadcast_arrays(*arrays) if len(arrays) > 1 else arrays
+    flat, out = [a.reshape(-1) for a in arrays], np.empty(arrays[0].size)
+    for i in range(0, out.size, size):
+        out[i : i + size] = function(*(a[i : i + size] for a in flat))
+    return out.reshape(arrays[0].shape)
 
 
 def increasing_root(
@@ -52,51 +79,3 @@ def increasing_root(
         which = which[going]
         x, low, high, previous = (a[going] for a in (new, low, high, previous))
     return root
-
-
-_DEGREE = 10
-_HALVINGS = 6
-_POINTS = chebyshev.chebpts1(_DEGREE + 1)
-_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
-_TO_POWERS = np.array(
-    [np.pad(chebyshev.cheb2poly([0] * n + [1]), (0, _DEGREE - n)) for n in range(_DEGREE + 1)]
-)
-
-
-class Interpolant:
-    """A smooth function on [low, high) as polynomial pieces, good to about 1e-14.
-
-    Pieces start with width 1 and are halved until their last Chebyshev coefficients vanish.
-    All are unions of cells of one fine grid, so a point finds its piece without a search.
-    A piece that never gets accurate evaluates to NaN.
-    """
-
-    def __init__(self, function: Callable[[Floats], Floats], low: int, high: int) -> None:
-        centres, pieces = np.arange(low, high) + 0.5, []
-        for level in range(_HALVINGS + 1):
-            radius = 0.5 ** (level + 1)
-            values = function(centres[:, None] + radius * _POINTS)
-            middle = values[:, _DEGREE // 2]  # taken out, so that it adds no rounding error
-            series = (values - middle[:, None]) @ _TO_CHEBYSHEV
-            good = abs(series[:, -2:]).max(axis=1) < 2e-13 * np.maximum(1, abs(middle))
-            powers = series @ _TO_POWERS / radius ** np.arange(_DEGREE + 1)
-            powers[:, 0] += np.where(good, middle, np.nan)
-            final = good | (level == _HALVINGS) | ~np.isfinite(values).any(axis=1)
-            pieces.append(np.column_stack([centres, np.full(good.size, radius), powers])[final])
-            centres = (centres[~final, None] + [-radius / 2, radius / 2]).ravel()
-            if not centres.size:
-                break
-        table = np.concatenate(pieces)
-        table = table[np.argsort(table[:, 0])]
-        table = np.repeat(table, (table[:, 1] * 2 ** (_HALVINGS + 1)).astype(int), axis=0)
-        self._low = low
-        self._centres, _, *self._powers = np.ascontiguousarray(table.T)
-
-    def __call__(self, x: Floats) -> Floats:
-        cell = ((x - self._low) * 2**_HALVINGS).astype(np.intp)
-        offset = x - self._centres.take(cell, mode="clip")
-        value = self._powers[-1].take(cell, mode="clip")
-        for coefficients in self._powers[-2::-1]:
-            value *= offset
-            value += coefficients.take(cell, mode="clip")
-        return value

@@ -1,26 +1,22 @@
 """The map between a deviation d and its normal score u = Φ⁻¹(P(D ≤ d)), both ways.
 
 One score holds both tail probabilities and their logs to full relative accuracy, and turns normal
-draws into samples. A few points are integrated directly. Many points with the same shapes share
-an interpolant of those integrals, in the coordinates asinh(d / width) and asinh(u), in which the
-map is nearly straight.
+draws into samples. It is an integral, so it is read from tables: a curve for one pair of shapes, and
+a surface over log κ for many. Their coordinates are asinh(d / width) and asinh(u), in which the map
+is nearly straight.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
-from math import floor
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from semilog.stats import _law
-from semilog.stats._numerics import Floats, Interpolant, in_blocks, increasing_root
+from semilog._arrays import Floats
+from semilog.stats import _law, _tables
+from semilog.stats._numerics import in_blocks, increasing_root
 
 Map = Callable[[Floats, Floats, Floats, Floats], Floats]
-
-_WORTH_INTERPOLATING = 500  # about the number of points that building an interpolant takes
-_BLOCK = 16384
 
 
 def _score_and_slope(
@@ -66,49 +62,47 @@ def _inverse(u: Floats, c: Floats, kappa: Floats, log_mass: Floats) -> Floats:
     return increasing_root(equation, target, low, high)
 
 
-def _directly(function: Map, x: Floats, c: Any, kappa: Any) -> Floats:
-    return in_blocks(function, _law.BLOCK, x, c, kappa, _law.log_mass(c, kappa))
+def _directly(x: Floats, function: Map, c: Any, kappa: Any) -> Floats:
+    return in_blocks(function, _tables.INTEGRALS, x, c, kappa, _law.log_mass(c, kappa))
 
 
-@lru_cache(maxsize=32)
-def _interpolant(function: Map, c: float, kappa: float, low: int, high: int) -> Interpolant:
-    log_mass = _law.log_mass(c, kappa)
-    return Interpolant(lambda x: in_blocks(function, _law.BLOCK, x, c, kappa, log_mass), low, high)
+def _over_log_kappa(x: Floats, log_kappa: Floats, function: Map, c: float) -> Floats:
+    return _directly(x, function, c, np.exp(log_kappa))
 
 
 def _evaluate(function: Map, x: Floats, c: Any, kappa: Any) -> Floats:
-    """Apply `function`, through an interpolant for each pair of shapes that has many points."""
-
-    def interpolate(x: Floats, c: float, kappa: float) -> Floats:
-        ends = floor(x.min()), floor(x.max()) + 1
-        return in_blocks(_interpolant(function, c, kappa, *ends), _BLOCK, x)
-
-    x = np.broadcast_arrays(x, c, kappa)[0]  # SciPy leaves x a scalar if some shapes are invalid
-    out = np.full(x.shape, np.nan)
-    if x.size >= _WORTH_INTERPOLATING:
-        cs, kappas, index = _law.distinct(c, kappa)
-        if cs.size == 1:
-            out = interpolate(x, cs[0], kappas[0])
-        else:
-            index = np.broadcast_to(index, x.shape).ravel()
-            order, counts = np.argsort(index), np.bincount(index)
-            stops = np.cumsum(counts)
-            for i in np.flatnonzero(counts >= _WORTH_INTERPOLATING):
-                group = order[stops[i] - counts[i] : stops[i]]
-                out.flat[group] = interpolate(x.flat[group], cs[i], kappas[i])
+    if isinstance(c, float) and isinstance(kappa, float):
+        out = _tables.curve(_directly, x, function, c, kappa)
+    else:
+        x, cs, kappas = np.broadcast_arrays(x, c, kappa)
+        out, (points, cs, logs) = np.full(x.shape, np.nan), map(np.ravel, (x, cs, np.log(kappas)))
+        alike = isinstance(c, float) and x.size
+        for same in [slice(None)] if alike else _tables.groups(cs, _tables.PATCH_COST):
+            out.reshape(-1)[same] = _tables.surface(
+                _over_log_kappa, points[same], logs[same], function, cs[same][0]
+            )
     if (rest := np.isnan(out)).any():
-        out[rest] = _directly(function, *(a[rest] for a in np.broadcast_arrays(x, c, kappa)))
+        x, c, kappa = (a[rest] for a in np.broadcast_arrays(x, c, kappa))
+        out[rest] = _directly(x, function, c, kappa)
     return out
 
 
 def score(d: Floats, c: Any, kappa: Any) -> Floats:
-    """Return the normal scores of finite deviations. The shapes broadcast to `d`."""
+    """Return the normal scores of finite deviations. Each shape is a float or an array."""
     return np.sinh(_evaluate(_forward, np.arcsinh(d / _law.peak_width(c, kappa)), c, kappa))
 
 
 def deviation(u: Floats, c: Any, kappa: Any) -> Floats:
-    """Return the deviations of finite normal scores. The shapes broadcast to `u`."""
+    """Return the deviations of finite normal scores. Each shape is a float or an array."""
     d = _evaluate(_inverse, u, c, kappa)
     np.sinh(d, out=d)
     d *= _law.peak_width(c, kappa)
     return d
+
+
+def draw(sign: int, c: Any, kappa: Any, size: Any, rng: Any) -> Floats:
+    """Return random values of ζ ** sign."""
+    d = deviation(np.asarray(rng.standard_normal(size)), c, kappa)
+    d += np.log(_law.mode(c)[0])  # in place: fresh arrays would cost as much as the draws
+    d *= sign
+    return np.exp(d, out=d)
