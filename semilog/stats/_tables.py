@@ -7,6 +7,7 @@ That choice depends only on the arguments, so a result does not depend on earlie
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from math import floor, isfinite
 from typing import Any
 
@@ -18,19 +19,36 @@ from semilog.stats._numerics import collapse, in_blocks, remembered
 
 Function = Callable[..., Floats]
 
-_DEGREE = 10
+
+class _Basis:
+    """Chebyshev points, and the matrices that take values there to a series, and that to powers."""
+
+    def __init__(self, degree: int) -> None:
+        self.points, self.orders = chebyshev.chebpts1(degree + 1), np.arange(degree + 1)
+        self.to_series = np.linalg.inv(chebyshev.chebvander(self.points, degree)).T
+        self.to_powers = np.array(
+            [np.pad(chebyshev.cheb2poly([0] * n + [1]), (0, degree - n)) for n in self.orders]
+        )
+
+
+# A curve's pieces are cheap to halve. A surface's are not, so its degrees let most stay whole.
+_CURVE, _X, _T = _Basis(10), _Basis(20), _Basis(14)
 _HALVINGS = 6
 _TOLERANCE = 2e-13  # for the last two Chebyshev coefficients; the rest of the series is far smaller
 _BLOCK = 8192  # points whose coefficients fit the second-level cache
-_POINTS = chebyshev.chebpts1(_DEGREE + 1)
-_TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(_POINTS, _DEGREE)).T
-_TO_POWERS = np.array(
-    [np.pad(chebyshev.cheb2poly([0] * n + [1]), (0, _DEGREE - n)) for n in range(_DEGREE + 1)]
-)
-#: Integrals per block: their nodes then fit the second-level cache.
+#: Integrals per block: their nodes then fit that cache.
 INTEGRALS = 128
-#: The evaluations that a piece in two variables takes.
-PATCH_COST = len(_POINTS) ** 2
+#: The evaluations that a piece of a surface takes.
+PATCH_COST = _X.points.size * _T.points.size
+
+
+def _horner(powers: Floats, x: Any) -> Floats:
+    """Unlike `polyval` this works in place, and so is twice as quick. It overwrites `powers`."""
+    value = powers[-1]
+    for coefficient in powers[-2::-1]:
+        value *= x
+        value += coefficient
+    return value
 
 
 class Interpolant:
@@ -44,11 +62,11 @@ class Interpolant:
         centres, pieces = np.arange(low, high) + 0.5, []
         for level in range(_HALVINGS + 1):
             radius = 0.5 ** (level + 1)
-            values = function(centres[:, None] + radius * _POINTS)
-            middle = values[:, _DEGREE // 2]  # taken out, so that it adds no rounding error
-            series = (values - middle[:, None]) @ _TO_CHEBYSHEV
+            values = function(centres[:, None] + radius * _CURVE.points)
+            middle = values[:, _CURVE.points.size // 2]  # taken out, so that it adds no rounding error
+            series = (values - middle[:, None]) @ _CURVE.to_series
             good = abs(series[:, -2:]).max(axis=1) < _TOLERANCE * np.maximum(1, abs(middle))
-            powers = series @ _TO_POWERS / radius ** np.arange(_DEGREE + 1)
+            powers = series @ _CURVE.to_powers / radius**_CURVE.orders
             powers[:, 0] += np.where(good, middle, np.nan)
             final = good | (level == _HALVINGS) | ~np.isfinite(values).any(axis=1)
             pieces.append(np.column_stack([np.full(good.size, radius), centres, powers])[final])
@@ -62,12 +80,8 @@ class Interpolant:
 
     def __call__(self, x: Any) -> Floats:
         cell = np.intp((x - self._low) * 2**_HALVINGS)
-        centre, *powers, value = self._table.take(cell, axis=1, mode="clip")
-        offset = x - centre
-        for coefficient in reversed(powers):
-            value *= offset
-            value += coefficient
-        return value
+        pieces = self._table.take(cell, axis=1, mode="clip")
+        return _horner(pieces[1:], x - pieces[0])
 
 
 @lru_cache(maxsize=128)
@@ -127,25 +141,21 @@ def groups(keys: Any, least: int) -> Iterator[Any]:
 @lru_cache(maxsize=1024)
 def _patch(function: Function, constants: Any, x: float, t: float, radius: float) -> Floats | None:
     """Return the coefficients of a polynomial on the square about (x, t), if one is accurate."""
-    values = function(x + radius * _POINTS[:, None], t + radius * _POINTS, *constants)
-    middle = values[_DEGREE // 2, _DEGREE // 2]
-    series = _TO_CHEBYSHEV.T @ (values - middle) @ _TO_CHEBYSHEV
-    if not abs(np.r_[series[-2:], series.T[-2:]]).max() < _TOLERANCE * max(1, abs(middle)):
+    values = function(x + radius * _X.points[:, None], t + radius * _T.points, *constants)
+    middle = values.flat[values.size // 2]
+    series = _X.to_series.T @ (values - middle) @ _T.to_series
+    if not abs(np.append(series[-2:], series[:, -2:])).max() < _TOLERANCE * max(1, abs(middle)):
         return None
-    powers = _TO_POWERS.T @ series @ _TO_POWERS
+    powers = _X.to_powers.T @ series @ _T.to_powers
     powers[0, 0] += middle
     return powers
 
 
 def _polynomial(powers: Floats, x: Floats, t: Floats) -> Floats:
-    monomials = np.ones((_DEGREE + 1, len(t)))
-    for lower, higher in zip(monomials, monomials[1:], strict=False):
+    monomials = np.ones((powers.shape[1], len(t)))
+    for lower, higher in pairwise(monomials):
         np.multiply(lower, t, out=higher)
-    *rest, value = powers @ monomials
-    for coefficient in reversed(rest):
-        value *= x
-        value += coefficient
-    return value
+    return _horner(powers @ monomials, x)
 
 
 def surface(function: Function, x: Floats, t: Floats, *constants: Any, width: float = 1) -> Floats:
@@ -157,7 +167,7 @@ def surface(function: Function, x: Floats, t: Floats, *constants: Any, width: fl
     for inside in groups(square.astype(np.min_scalar_type(int(square.max()))), PATCH_COST):
         centre = column[inside[0]] * width + radius, row[inside[0]] * width + radius
         if (powers := _patch(function, constants, *centre, radius)) is not None:
-            for part in np.array_split(inside, 1 + len(inside) // 2048):
+            for part in np.array_split(inside, 1 + len(inside) // 4096):
                 offsets = (x[part] - centre[0]) / radius, (t[part] - centre[1]) / radius
                 out[part] = _polynomial(powers, *offsets)
         elif width > 0.5**_HALVINGS:
