@@ -191,14 +191,12 @@ def observed_fitted(
     -------
     matplotlib.axes.Axes
     """
-    from semilog.stats import infer
-
     n_marked, fit = whole_number("n_marked", n_marked, least=0), _single_fit(problem, result)
     rows = np.flatnonzero(fit.counted[0])
     y, mu, marked = fit.y[0], fit.mu[0], rows[:0]
     if n_marked:
-        influence = infer(problem, result, coefficients=[]).influence
-        marked = rows[np.lexsort((-fit.losses[0, rows], -influence[rows]))[:n_marked]]
+        fit.require_minimum(result)
+        marked = _most_influential(fit, rows, n_marked)
     ax = _against_diagonal(ax, mu[rows], y[rows], "observed = fitted")
     if n_marked:
         ax.plot(mu[marked], y[marked], "o", color="C3", fillstyle="none", ms=9, label="influential")
@@ -218,6 +216,15 @@ def observed_fitted(
             parse_math=False, usetex=False,
         )  # fmt: skip
     return _finish(ax, xlabel="fitted", ylabel="observed")
+
+
+def _most_influential(fit: Any, rows: Any, count: int) -> Any:
+    from semilog.stats._covariance import Covariance
+
+    with np.errstate(all="ignore"):
+        influence = Covariance(fit, False, None, 0).influence()[0, rows]
+    top = influence >= np.sort(influence)[-count:][0]  # sorting by two keys is ten times slower
+    return rows[top][np.lexsort((-fit.losses[0, rows[top]], -influence[top]))[:count]]
 
 
 def qq(
@@ -259,16 +266,14 @@ def qq(
         raise ValueError("The fit is exact, so it has no errors to plot.")
     ratios = (fit.mu + floor)[rows] / (fit.y + floor)[rows]
     kappas = kappa * np.broadcast_to(fit.precisions, rows.shape)[rows]
-    law = semilog_ratio(c, kappa := float(np.median(kappas)))
+    kappa = float(np.median(kappas))
     if np.ptp(kappas):
-        below, above = (
-            np.maximum(tail(ratios, c, kappas), 1e-300)
-            for tail in (semilog_ratio.cdf, semilog_ratio.sf)
-        )
-        ratios = np.where(below < above, law.ppf(below), law.isf(above))
+        # Normal scores hold both tails. Beyond 37, a probability is no longer a float.
+        scores = np.clip(semilog_ratio._to_score(ratios, c, kappas), -37, 37)
+        ratios = semilog_ratio._from_score(scores, c, kappa)
     order = np.argsort(ratios)
     counts = fit.repeats[rows][order]
-    quantiles = law.ppf((counts.cumsum() - counts / 2) / counts.sum())
+    quantiles = semilog_ratio.ppf((counts.cumsum() - counts / 2) / counts.sum(), c, kappa)
     model = f"semilog_ratio({c:g}, {kappa:.4g})"
     ax = _against_diagonal(ax, quantiles, ratios[order], model)
     return _finish(ax, xlabel="quantile of the model", ylabel="fitted / observed")

@@ -15,7 +15,7 @@ from statsmodels.regression.linear_model import OLS, WLS
 
 from semilog import ConvergenceWarning, Problem, difference_operator, stats
 from semilog.losses._smooth import BY_NAME
-from semilog.stats import _covariance, infer
+from semilog.stats import _covariance, _dense, _iterative, infer
 
 N = 40
 RNG = np.random.default_rng(0)
@@ -45,10 +45,16 @@ def fitted(X=X, y=Y, options=None, **settings):
     return infer(problem, problem.solve(), **{"rng": 0} | settings)
 
 
-@pytest.fixture(params=["dense", "iterative"])
+@pytest.fixture(params=["eigenvectors", "cholesky", "iterative", "preconditioned"])
 def route(request, monkeypatch):
-    if request.param == "iterative":
+    if request.param == "cholesky":
+        monkeypatch.setattr(_dense, "_WORTH_A_LOOP", 0)
+    if request.param in ("iterative", "preconditioned"):
         monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+    if request.param == "iterative":
+        monkeypatch.setattr(_iterative, "_FACTOR_LIMIT", 0)
+    if request.param == "preconditioned":
+        monkeypatch.setattr(_iterative, "_MAX_STEPS", 1)
 
 
 @pytest.mark.parametrize(
@@ -372,15 +378,46 @@ def test_without_a_likelihood_the_rest_is_refused_by_name(name, options):
 
 
 @pytest.mark.parametrize("options", [{}, *PENALTIES.values(), OPTIONS["total"], OPTIONS["fixed"]])
-def test_the_iterative_route_agrees_with_the_dense_one(options, monkeypatch):
-    dense = fitted(options=options)
-    monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
-    assert_allclose(fitted(aslinearoperator(X), options=options).stderr, dense.stderr, 0.1)
+def test_every_route_agrees(options, route, monkeypatch):
+    found = fitted(aslinearoperator(X), options=options)
+    monkeypatch.undo()
+    rough = isinstance(found._covariance.system, _iterative.IterativeSystem)
+    assert_allclose(found.stderr, fitted(options=options).stderr, 0.1 if rough else 1e-5)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, aslinearoperator])
+@pytest.mark.parametrize("options", [{}, {"l1": 1e-3}, {"total": 300}])
+def test_many_more_columns_than_rows(kind, options):
+    """Three columns have rows of their own, and sixty share two. Rows of weight 0 make it tall."""
+    A = sp.block_diag([X[:20], np.random.default_rng(1).random((2, 60))]).toarray()
+    y = [*Y[:20], 150, 160]
+    problem = Problem(kind(A), y, **options)
+    result = problem.solve()
+    padded = Problem(np.tile(A, (3, 1)), y * 3, weights=np.arange(66) < 22, **options)
+    ours, tall = infer(problem, result), infer(padded, result)
+    assert_array_equal(ours.flags, [""] * 3 + ["not identified"] * 60)
+    assert_allclose(ours.cov, tall.cov, 1e-8)
+    assert_allclose(ours.df, tall.df, 1e-8)
+    assert_allclose(ours.leverage, tall.leverage[:22], 1e-8)
+    assert_allclose(ours.fitted_interval(A), tall.fitted_interval(A), 1e-8)
+
+
+@pytest.mark.parametrize("loss", ["semilog", "squared"])
+def test_short_sparse_rows_equal_dense_ones(loss):
+    rng = np.random.default_rng(0)
+    A = sp.random_array((3000, 60), density=0.04, format="csr", rng=rng)
+    y = stats.simulate(A, np.ones(60), kappa=200, offset=0.1, replicates=2, rng=rng)
+    ours, dense = (fitted(B, y, {"loss": loss, "offset": 0.1}) for B in (A, A.toarray()))
+    assert_allclose(ours.leverage, dense.leverage, 1e-6)
+    assert_allclose(ours.conf_int(), dense.conf_int(), 1e-6)
+    new = A[:200] if loss == "semilog" else A[:200] - A[200:400]
+    assert_allclose(ours.fitted_interval(new), dense.fitted_interval(new.toarray()), 1e-5)
 
 
 def test_an_unfinished_iteration_gives_no_number(monkeypatch):
     monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
-    monkeypatch.setattr(_covariance, "_MAX_STEPS", 1)
+    monkeypatch.setattr(_iterative, "_FACTOR_LIMIT", 0)
+    monkeypatch.setattr(_iterative, "_MAX_STEPS", 1)
     with pytest.raises(np.linalg.LinAlgError, match="ill-conditioned"):
         fitted()
 

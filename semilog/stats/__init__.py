@@ -8,7 +8,8 @@ from semilog.stats._distributions import (
     semilog_error,
     semilog_ratio,
 )
-from semilog.stats._inference import Inference, infer
+from semilog.stats._infer import infer
+from semilog.stats._inference import Inference
 from semilog.stats._likelihood import log_likelihood, simulate, unconventional_criterion
 
 __all__ = [

@@ -34,7 +34,7 @@ class Fit:
                 f"{type(problem).__name__} and {type(result).__name__}."
             )
         self.problem, self.batched, self.public = problem, problem._batched, problem._join
-        self.X = _matrix(problem)
+        self.X, self.threads = _matrix(problem), problem._model.threads
         self.sizes = problem._shape(problem._model.matrix)
         self.theta = problem._vector("result.theta", result.theta).T.copy()
         self.y = by_problem(problem._y).T.astype(float)
@@ -102,6 +102,12 @@ class Fit:
         upper = np.minimum(self.upper, self.lower + total - self.lower.sum(axis=1, keepdims=True))
         lower = np.maximum(self.lower, upper + total - upper.sum(axis=1, keepdims=True))
         return np.fmin(lower, self.theta), np.fmax(upper, self.theta)
+
+    def require_minimum(self, result: Result) -> None:
+        if not (self.batched or self.solved[0]):
+            raise ValueError(
+                f"result is not a minimum, so it has no standard errors. {result.message}"
+            )
 
     def without_likelihood(self) -> list[str]:
         """Name whatever keeps this fit from being maximum likelihood under an error model."""

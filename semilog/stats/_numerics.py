@@ -4,7 +4,7 @@ Overflow and underflow stand for their limits in this package. Entry points sile
 `quietly`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,6 +15,9 @@ from semilog._arrays import Floats
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+#: Numbers that fit the second-level cache.
+CACHE = 2**17
 
 
 def quietly(function: Callable[P, R]) -> Callable[P, R]:
@@ -38,6 +41,12 @@ def collapse(values: Any) -> Any:
     array = np.asarray(values, float)
     same = array.size == 1 or (array.size and (array == array.flat[0]).all())
     return array.flat[0] if same else array
+
+
+def blocks(count: int, size_of_each: int, numbers: int = 2**21) -> Iterator[slice]:
+    """Split a range so that each part's temporary arrays hold about so many numbers."""
+    step = max(1, numbers // max(size_of_each, 1))
+    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def in_blocks(function: Callable[..., Any], size: int, *arrays: Any) -> Floats:

@@ -1,0 +1,174 @@
+"""Covariances of a few functions of very many coefficients."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from semilog._arrays import Floats
+from semilog.stats._fitted import Fit
+from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate, gram, tally
+
+_PROBES = 32
+_MAX_STEPS = 2000
+_MAX_FACTORED_STEPS = 40  # it takes one step, and one more for each cluster of tiny eigenvalues
+_FACTOR_LIMIT = 12_000  # columns whose Hessian takes 1.2 GB
+
+
+class IterativeSystem:
+    """H⁺ by conjugate gradients, with leverages from random projections.
+
+    Write H = Bᵀ B, where B stacks the rows of X, the prior and the penalty, each times the root of
+    its curvature. For random z, the projection B H⁺ Bᵀ z has mean square ℓ in a row of leverage ℓ,
+    and the remainder has 1 − ℓ. Taking ℓ from their ratio makes it exact at 0 and at 1.
+
+    Where a trial shows that the steps would cost more than a Cholesky factor of H, that factor
+    preconditions them. Only the latest problem's is kept.
+    """
+
+    rounding = 0.0
+
+    def __init__(self, fit: Fit, curvatures: Floats, n_functions: int) -> None:
+        self.fit, self.curvatures = fit, curvatures
+        self.factor: tuple[int, Floats | None] = -1, None
+        p, matrix = fit.theta.shape[1], fit.problem._model.matrix
+        cost = matrix.gram_cost + p**3 / 300 + 5 * p**2  # in nanoseconds, as the solver's are
+        self.trial_steps = 1 + int(cost / ((_PROBES + n_functions) * matrix.pass_cost))
+        self.l2 = np.broadcast_to(fit.l2, (len(curvatures), 1))
+        diagonal = np.zeros_like(fit.theta)
+        for k in range(len(diagonal)):
+            diagonal[k] = (self._probe(k)[1] ** 2).mean(axis=1)
+        self.scale, self.normal = equilibrate(fit, diagonal)
+        seen = (fit.free & (diagonal > 0)).sum(axis=1)
+        open_directions = np.maximum(fit.free.sum(axis=1) - fit.has_total, 0)
+        self.rank = np.minimum(np.minimum(seen, open_directions), fit.counted.sum(axis=1))
+
+    def _probe(self, k: int) -> tuple[Floats, Floats]:
+        """Return the data's part of z, and Bᵀ z. They are the same at every call."""
+        fit, rng = self.fit, np.random.default_rng(0)
+        z = rng.standard_normal((fit.X.shape[0], _PROBES))
+        pull = fit.X.T @ (np.sqrt(self.curvatures[k])[:, None] * z)
+        pull = pull + np.sqrt(fit.prior[k])[:, None] * rng.standard_normal(pull.shape)
+        if fit.L is not None:
+            pull += np.sqrt(self.l2[k]) * (fit.L.T @ rng.standard_normal((fit.L.shape[0], _PROBES)))
+        return z, pull
+
+    def _penalty_times(self, k: int, G: Floats) -> Floats:
+        L, product = self.fit.L, self.fit.prior[k, :, None] * G
+        return product if L is None else product + self.l2[k] * (L.T @ (L @ G))
+
+    def _factor(self, k: int) -> Floats | None:
+        if self.factor[0] != k:
+            self.factor, steps = (k, None), min(self.trial_steps, _MAX_STEPS)
+            if self.scale.shape[1] <= _FACTOR_LIMIT:
+                if not self._iterate(k, self._probe(k)[1][:, :1], 1e-7, steps, None)[1]:
+                    self.factor = k, self._cholesky(k)
+        return self.factor[1]
+
+    def _cholesky(self, k: int) -> Floats:
+        fit, scale = self.fit, self.scale[k]
+        H = gram(fit.X, self.curvatures[k : k + 1], fit.threads)[0].T  # LAPACK works in place
+        if fit.L is not None:
+            penalty = (fit.L.T @ fit.L).tocoo()
+            H[penalty.coords] += self.l2[k] * penalty.data
+        H *= scale
+        H *= scale[:, None]
+        # The shift exceeds the factor's rounding error, so that a singular H has one too.
+        H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + 1e-14 * len(H)
+        if fit.has_total:
+            H = linalg.blas.dsyr(1, self.normal[k], lower=True, a=H, overwrite_a=True)
+        return linalg.cho_factor(H, lower=True, overwrite_a=True, check_finite=False)[0]
+
+    def _solve(self, k: int, right: Floats, tolerance: float) -> tuple[Floats, bool]:
+        factor = self._factor(k)
+        steps = _MAX_STEPS if factor is None else _MAX_FACTORED_STEPS
+        return self._iterate(k, right, tolerance, steps, factor)
+
+    def _solve_each(self, k: int, right: Floats) -> tuple[Floats, Any]:
+        """Return H⁺ times the columns, and which of them are identified."""
+        G, identified = np.zeros_like(right), np.ones(right.shape[1], bool)
+        if right.shape[1] > 1 and self._factor(k) is not None:  # one pass over it serves them all
+            sizes = np.linalg.norm(self.scale[k, :, None] * right, axis=0)
+            sizes[sizes == 0] = 1
+            together, solved = self._solve(k, right / sizes, 1e-10 / np.sqrt(len(sizes)))
+            if solved:
+                return together * sizes, identified
+        for j, column in enumerate(right.T):
+            G[:, j : j + 1], identified[j] = self._solve(k, column[:, None], 1e-10)
+        return G, identified
+
+    def _iterate(
+        self, k: int, right: Floats, tolerance: float, steps: int, factor: Floats | None
+    ) -> tuple[Floats, bool]:
+        """Return H⁺ times the columns, solved as one long system, and whether that succeeded."""
+        X, scale, normal = self.fit.X, self.scale[k, :, None], self.normal[k, :, None]
+
+        def project(G: Floats) -> Floats:
+            return G - normal * (normal.T @ G) if self.fit.has_total else G
+
+        def times(flat: Floats) -> Floats:
+            G = scale * project(flat.reshape(right.shape))
+            image = X.T @ (self.curvatures[k, :, None] * (X @ G)) + self._penalty_times(k, G)
+            return project(scale * image).ravel()
+
+        def precondition(flat: Floats) -> Floats:
+            G = project(flat.reshape(right.shape))
+            return project(linalg.cho_solve((factor, True), G, check_finite=False)).ravel()
+
+        def check(x: Floats) -> None:
+            if not np.linalg.norm(x) * SINGULAR <= size:  # running off along a null vector
+                raise StopIteration
+
+        size = np.linalg.norm(scale * right)
+        b = project(scale * right).ravel()
+        H = LinearOperator((b.size, b.size), matvec=times, dtype=float)
+        M = None if factor is None else LinearOperator(H.shape, matvec=precondition, dtype=float)
+        try:
+            x = cg(H, b, rtol=0, atol=tolerance * size, maxiter=steps, M=M, callback=check)[0]
+        except StopIteration:
+            return np.zeros_like(right), False
+        solved = np.linalg.norm(times(x) - b) <= 100 * tolerance * size
+        return scale * project(x.reshape(right.shape)), bool(solved)
+
+    @cached_property
+    def row_variances(self) -> Floats:
+        variances = np.zeros_like(self.curvatures)
+        for k, curvatures in enumerate(self.curvatures):
+            z, pull = self._probe(k)
+            G, solved = self._solve(k, pull, 1e-7)
+            if not solved:
+                raise np.linalg.LinAlgError(
+                    "With this many coefficients the Hessian is inverted iteratively, and this one "
+                    "is too ill-conditioned for that. Add a prior or an l2 penalty."
+                )
+            projection = np.sqrt(curvatures)[:, None] * (self.fit.X @ G)
+            inside, outside = (np.vecdot(part, part) for part in (projection, z - projection))
+            variances[k] = np.where(curvatures > 0, inside / (inside + outside) / curvatures, 0)
+        return variances
+
+    def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
+        self.noise, self.lone, self.dispersion = noise, self.curvatures * lone, dispersion
+        self.slack = slack
+
+    def spread(self, V: Any) -> Spread:
+        (count, p), m, X = self.scale.shape, V.shape[0], self.fit.X
+        V = sp.eye_array(p, format="csr")[V] if V.ndim == 1 else V
+        V = V if isinstance(V, np.ndarray) else V.toarray()
+        (left, right), sums = np.zeros((2, count, m, p)), np.zeros((2, count, m))
+        identified, unchecked = np.zeros((2, count, m), bool)
+        for k, l1 in enumerate(np.broadcast_to(self.fit.l1, (count, p)) if m else ()):
+            G, identified[k] = self._solve_each(k, V.T)
+            images, variances, one = X @ G, abs(np.vecdot(V, G.T)), slice(k, k + 1)
+            right[k] = G.T
+            left[k] = np.transpose(
+                X.T @ (self.noise[k, :, None] * images)
+                + self.dispersion[k] * self._penalty_times(k, G)
+                + np.outer(l1, l1 @ G)
+            )
+            unchecked[k] = self.lone[k] @ images**2 > NEGLIGIBLE * variances
+            fields = self.curvatures[one], self.slack[one], self.fit.repeats[one]
+            sums[:, one] = tally((images / np.sqrt(variances)).T[None], *fields)
+        return Spread(left, right, ~identified, unchecked, sums)

@@ -1,0 +1,99 @@
+"""The covariance of linear functions of theta, from the fit linearised about its solution.
+
+With H the Hessian of the whole objective and P that of its prior and l2 penalty,
+
+    cov = H⁺ (Xᵀ diag(noise) X + φ P + l1 l1ᵀ) H⁺,
+
+where `noise` is the variance of each row's slope and φ the dispersion. The last two terms are the
+squared bias: on average over the prior for P (as in Wahba's intervals for splines), and exactly
+for l1. H⁺ inverts H along the directions that equal bounds and a total leave open. A coefficient
+that merely rests on a bound counts as free, since other data could have moved it off.
+
+A sandwich variance is a weighted sum of squared residuals, and few of them may matter. Let row i
+have leverage ℓᵢ = 1 − sᵢ and the share aᵢ of a function's variance, and let dᵢ = aᵢ / sᵢ². If the
+noise follows the curvatures, HC3 is on average 1 + Σ d s ℓ times the variance. Bell and McCaffrey's
+degrees of freedom are that squared, over Σ dᵢ² sᵢ² + Σ_{i≠j} dᵢ dⱼ hᵢⱼ² for the hat matrix h. To
+avoid the pairs, each row's neighbours are taken to have its own d, except that those of the largest
+have the second largest. Then only Σ_{j≠i} hᵢⱼ² = sᵢ ℓᵢ is needed. The mean of m rows gets m − 1.
+
+Arrays have the problems first. `V` holds one linear function in each row, dense or sparse, or is a
+vector of the positions of single coefficients.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from semilog._arrays import Floats
+from semilog._problem import Problem
+from semilog.stats._fitted import Fit
+from semilog.stats._numerics import CACHE, blocks
+
+#: A share of a variance, or a distance from leverage 1, that rounding could account for.
+NEGLIGIBLE = 1e-6
+#: An eigenvalue of the scaled H, relative to the largest, that counts as 0.
+SINGULAR = 1e-12
+_LIGHT = 0.01  # rows whose leverage is below this add less than this to 1 / df, all together
+
+
+class Spread(NamedTuple):
+    """Covariances, as ``left @ right.mT``, and the functions for which they mean nothing."""
+
+    left: Floats
+    right: Floats
+    unidentified: Any
+    unchecked: Any  # resting on a row of leverage 1, whose error leaves no residual
+    sums: Floats  # Σ d s ℓ and the denominator of the degrees of freedom, on a first axis
+
+    def stderr(self) -> Floats:
+        return np.sqrt(abs(dots(self.left, self.right)))
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    """Unlike `numpy.vecdot`, this is quick for short vectors."""
+    return np.einsum("...j,...j", a, b)
+
+
+def gram(X: Any, weights: Floats, threads: int) -> Floats:
+    """Return Xᵀ diag(w) X for each row w of `weights`."""
+    k, p = len(weights), X.shape[1]
+    if isinstance(X, np.ndarray) and X.size <= CACHE:
+        out = np.empty((k, p, p))
+        for some in blocks(k, X.size, CACHE):
+            np.matmul(X.T * weights[some, None], X, out=out[some])
+        return out
+    if not weights.any():
+        return np.zeros((k, p, p))
+    # The solver's kernels are many times quicker than a sparse product, and need no copy of X.
+    y = np.zeros(weights.T.shape)
+    squares = Problem(X, y, loss="squared", weights=weights.T / 2, n_threads=threads)
+    return np.moveaxis(squares.hessian(np.zeros((p, k))), -1, 0)
+
+
+def heavy_slack(leverage: Floats, slack: Floats, lone: Any) -> Floats:
+    """Return s for the rows that can lower a function's degrees of freedom, and else infinity."""
+    return np.where(~lone & (leverage > _LIGHT * slack * slack * slack), slack, np.inf)
+
+
+def tally(images: Floats, curvatures: Floats, slack: Floats, repeats: Floats) -> Floats:
+    """Return `Spread.sums` from X H⁺ v / √(vᵀ H⁺ v), shape (k, m, n), which is overwritten."""
+    d, heavy = np.square(images, out=images), slack < np.inf
+    d *= np.where(heavy, curvatures / (repeats * slack * slack), 0)[:, None]
+    own = np.where(heavy, repeats * slack, 0)
+    shared = own * np.where(heavy, 1 - slack, 0)
+    inflation, squares = np.vecdot(d, shared[:, None]), np.einsum("kmn,kmn,kn->km", d, d, own)
+    top = d.argmax(axis=2, keepdims=True)
+    largest = np.take_along_axis(d, top, 2)[..., 0]
+    np.put_along_axis(d, top, 0, 2)
+    single = np.take_along_axis(shared * (repeats <= 1), top[..., 0], 1)  # a repeat ties with it
+    return np.stack([inflation, squares - largest * (largest - d.max(axis=2)) * single])
+
+
+def equilibrate(fit: Fit, diagonal: Floats) -> tuple[Floats, Floats]:
+    """Return scales that give H a unit diagonal, and the unit normal (or 0) of the total."""
+    scale = np.where(fit.free & (diagonal > 0), diagonal**-0.5, 0)
+    if not (fit.has_total or (scale == 0).any()):
+        return scale, np.zeros_like(scale)
+    widest = scale.max(axis=1, keepdims=True)
+    scale = np.where(fit.free & (scale == 0), np.where(widest > 0, widest, 1), scale)
+    return scale, fit.has_total * np.nan_to_num(scale / np.linalg.norm(scale, axis=1)[:, None])
