@@ -166,7 +166,10 @@ def convergence(result: Result, *, ax: Axes | None = None) -> Axes:
         if (taken := history["phase"] == phase).any():
             ax.plot(steps[taken], optimality[taken], marker, color=colour, ms=size, label=phase)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    return _finish(ax, xlabel="iteration", ylabel="optimality", yscale="log")
+    ax.set_yscale("log")
+    if np.ptp(np.log10(optimality)) > 3:
+        ax.minorticks_off()  # over many decades they only crowd the axis, and take half the time
+    return _finish(ax, xlabel="iteration", ylabel="optimality")
 
 
 def observed_fitted(
@@ -213,7 +216,7 @@ def observed_fitted(
             str(label), (mu[i], y[i]), (12 * shift, -7 * rank * shift),
             textcoords="offset points", color="C3", ha=side, va="center", fontsize="small",
             arrowprops={"arrowstyle": "-", "color": "C3", "linewidth": 0.5, "shrinkB": 5},
-            parse_math=False, usetex=False,
+            parse_math=False, usetex=False, in_layout=False,
         )  # fmt: skip
     return _finish(ax, xlabel="fitted", ylabel="observed")
 

@@ -1,6 +1,7 @@
 """Covariances from a factor of the whole Hessian, for every problem of a batch at once."""
 
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ _WORTH_A_LOOP = 12  # columns from which a call for each Cholesky factor beats s
 
 def _times(V: Any, M: Floats) -> Floats:
     """Return V times each of a stack of matrices."""
+    if V.ndim == 1:
+        return M if np.array_equal(V, np.arange(M.shape[1])) else M[:, V]
     if isinstance(V, np.ndarray):
-        return M[:, V] if V.ndim == 1 else V @ M
+        return V @ M
     k, p, r = M.shape
     return (V @ M.transpose(1, 0, 2).reshape(p, k * r)).reshape(-1, k, r).transpose(1, 0, 2)
 
@@ -42,17 +45,19 @@ class DenseSystem:
 
     def __init__(self, fit: Fit, curvatures: Floats) -> None:
         self.fit, self.curvatures = fit, curvatures
+        small = sp.issparse(fit.X) and prod(fit.X.shape) <= CACHE
+        self.X = fit.X.toarray() if small else fit.X  # which multiplies a stack without a copy
         (k, p), n = fit.theta.shape, fit.X.shape[0]
         self.open_directions = np.maximum(fit.free.sum(axis=1) - fit.has_total, 0)
         self.rank = self.open_directions.copy()
         #: The relative error of H⁺, and of the null vectors.
         self.rounding = np.full((k, 1), NEGLIGIBLE)
-        self.P: Any = None if fit.L is None else fit.l2[:, None] * (fit.L.T @ fit.L).toarray()
-        if "prior" in fit.penalties:
-            self.P = fit.prior[:, None] * np.eye(p) + (0 if self.P is None else self.P)
+        self.smoother = None if fit.L is None else (fit.L.T @ fit.L).toarray()
+        self.l2 = np.broadcast_to(fit.l2, (k, 1))
         #: The eigenvectors that count, of the problems in `deficient`.
         self.basis, self.deficient = np.empty((0, p, 0)), np.empty(0, int)
-        root = self._from_rows() if self.P is None and 3 * n < 2 * p else self._from_hessian()
+        thin = 3 * n < 2 * p and fit.L is None and "prior" not in fit.penalties
+        root = self._from_rows() if thin else self._from_hessian()
         self.root = np.multiply(root, self.scale[..., None], out=root)
 
     def _project(self, M: Floats, which: Any = slice(None)) -> Floats:
@@ -63,7 +68,7 @@ class DenseSystem:
 
     def _from_rows(self) -> Floats:
         """With few rows, H = B Bᵀ for a thin B, whose QR factors leave a small eigenproblem."""
-        columns = self.fit.X.T @ np.eye(self.fit.X.shape[0])
+        columns = self.X.T @ np.eye(self.X.shape[0])
         self.scale, self.normal = equilibrate(self.fit, self.curvatures @ columns.T**2)
         B = self.scale[..., None] * columns * np.sqrt(self.curvatures)[:, None]
         Q, R = np.linalg.qr(self._project(B))
@@ -71,9 +76,11 @@ class DenseSystem:
         return self._from_eigenvectors(values, Q @ vectors, np.arange(len(B)))
 
     def _from_hessian(self) -> Floats:
-        H = gram(self.fit.X, self.curvatures, self.fit.threads)
-        if self.P is not None:
-            H += self.P
+        H = gram(self.fit, self.X, self.curvatures)
+        if "prior" in self.fit.penalties:
+            np.einsum("kjj->kj", H)[:] += self.fit.prior
+        if self.smoother is not None:
+            H += self.l2[..., None] * self.smoother
         self.scale, self.normal = equilibrate(self.fit, H.diagonal(0, 1, 2))
         H *= self.scale[:, None]
         H *= self.scale[..., None]
@@ -113,7 +120,7 @@ class DenseSystem:
     @cached_property
     def row_variances(self) -> Floats:
         """xᵀ H⁺ x for each row x of X."""
-        X, (k, n), (p, r) = self.fit.X, self.curvatures.shape, self.root.shape[1:]
+        X, (k, n), (p, r) = self.X, self.curvatures.shape, self.root.shape[1:]
         # Fetching an entry of H⁺ costs about eight multiplications of a sparse product.
         if sp.issparse(X) and n > p and 8 * np.sum(np.diff(X.indptr) ** 2.0) < (X.nnz + n) * r:
             return np.array([_sparse_quadratic(X, R @ R.T) for R in self.root]).reshape(k, n)
@@ -128,24 +135,29 @@ class DenseSystem:
                 variances[some, rows] += dots(images, images)
         return variances
 
-    def _reduced(self, weights: Floats) -> Floats:
-        """Return Rᵀ Xᵀ diag(w) X R."""
-        X, R = self.fit.X, self.root
+    def _reduced(self, weights: Floats, some: slice) -> Floats:
+        """Return Rᵀ Xᵀ diag(w) X R for some of the problems."""
+        X, R = self.X, self.root[some]
         if X.shape[0] > X.shape[1]:
-            return R.mT @ gram(X, weights, self.fit.threads) @ R
+            return R.mT @ gram(self.fit, X, weights[some]) @ R
         images = _times(X, R)
-        return images.mT @ (images * weights[..., None])
+        return images.mT @ (images * weights[some, :, None])
 
     def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
         """Set the middle of the sandwich. `lone` marks the rows of leverage 1."""
-        R, middle, self.slack = self.root, self._reduced(noise), slack
-        if self.P is not None:
-            middle += dispersion[:, None, None] * (R.mT @ self.P @ R)
-        if "l1" in self.fit.penalties:
-            bias = np.broadcast_to(self.fit.l1, self.scale.shape)[:, None] @ R
-            middle += bias.mT * bias
-        self.weighed = R @ middle
-        self.lone = self._reduced(self.curvatures * lone) if lone.any() else None
+        fit, (k, p, r) = self.fit, self.root.shape
+        self.slack, self.weighed = slack, np.empty_like(self.root)
+        for some in blocks(k, p * r, CACHE):
+            R, middle, phi = self.root[some], self._reduced(noise, some), dispersion[some, None]
+            if "prior" in fit.penalties:
+                middle += R.mT @ (R * (phi * fit.prior[some])[..., None])
+            if self.smoother is not None:
+                middle += (phi * self.l2[some])[..., None] * (R.mT @ self.smoother @ R)
+            if "l1" in fit.penalties:
+                bias = np.broadcast_to(fit.l1, (k, p))[some, None] @ R
+                middle += bias.mT * bias
+            np.matmul(R, middle, out=self.weighed[some])
+        self.lone = self._reduced(self.curvatures * lone, slice(None)) if lone.any() else None
 
     def spread(self, V: Any) -> Spread:
         Z = _times(V, self.root)
@@ -170,7 +182,7 @@ class DenseSystem:
         return found
 
     def _sums(self, Z: Floats, variances: Floats) -> Floats:
-        (k, m), X = variances.shape, self.fit.X
+        (k, m), X = variances.shape, self.X
         sums, rows = np.zeros((2, k, m)), np.flatnonzero((self.slack < np.inf).any(axis=0))
         if not len(rows):
             return sums

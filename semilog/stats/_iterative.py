@@ -14,7 +14,7 @@ from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate,
 
 _PROBES = 32
 _MAX_STEPS = 2000
-_MAX_FACTORED_STEPS = 40  # it takes one step, and one more for each cluster of tiny eigenvalues
+_MAX_FACTORED_STEPS = 100  # it takes one step, and one more for each cluster of tiny eigenvalues
 _FACTOR_LIMIT = 12_000  # columns whose Hessian takes 1.2 GB
 
 
@@ -70,14 +70,15 @@ class IterativeSystem:
 
     def _cholesky(self, k: int) -> Floats:
         fit, scale = self.fit, self.scale[k]
-        H = gram(fit.X, self.curvatures[k : k + 1], fit.threads)[0].T  # LAPACK works in place
+        H = gram(fit, fit.X, self.curvatures[k : k + 1])[0].T  # LAPACK works in place
         if fit.L is not None:
             penalty = (fit.L.T @ fit.L).tocoo()
             H[penalty.coords] += self.l2[k] * penalty.data
         H *= scale
         H *= scale[:, None]
         # The shift exceeds the factor's rounding error, so that a singular H has one too.
-        H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + 1e-14 * len(H)
+        shift = 1e-14 * max(linalg.lapack.dlange("1", H), 1)
+        H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + shift
         if fit.has_total:
             H = linalg.blas.dsyr(1, self.normal[k], lower=True, a=H, overwrite_a=True)
         return linalg.cho_factor(H, lower=True, overwrite_a=True, check_finite=False)[0]

@@ -33,6 +33,7 @@ from semilog.stats._numerics import CACHE, blocks
 NEGLIGIBLE = 1e-6
 #: An eigenvalue of the scaled H, relative to the largest, that counts as 0.
 SINGULAR = 1e-12
+_WORTH_THREADS = 5e7  # nanoseconds
 _LIGHT = 0.01  # rows whose leverage is below this add less than this to 1 / df, all together
 
 
@@ -54,7 +55,7 @@ def dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("...j,...j", a, b)
 
 
-def gram(X: Any, weights: Floats, threads: int) -> Floats:
+def gram(fit: Fit, X: Any, weights: Floats) -> Floats:
     """Return Xᵀ diag(w) X for each row w of `weights`."""
     k, p = len(weights), X.shape[1]
     if isinstance(X, np.ndarray) and X.size <= CACHE:
@@ -65,6 +66,8 @@ def gram(X: Any, weights: Floats, threads: int) -> Floats:
     if not weights.any():
         return np.zeros((k, p, p))
     # The solver's kernels are many times quicker than a sparse product, and need no copy of X.
+    # Their threads and those of NumPy's BLAS spin against each other, which a short job feels.
+    threads = fit.threads if k * fit.problem._model.matrix.gram_cost > _WORTH_THREADS else 1
     y = np.zeros(weights.T.shape)
     squares = Problem(X, y, loss="squared", weights=weights.T / 2, n_threads=threads)
     return np.moveaxis(squares.hessian(np.zeros((p, k))), -1, 0)
