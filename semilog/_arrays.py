@@ -66,10 +66,16 @@ def first_few(places: NDArray[np.intp], labels: Sequence[Any] | None = None) -> 
     return ", ".join(shown) + (", ..." if len(places) > 5 else "")
 
 
-def refuse_entries(name: str, values: NDArray[Any], bad: NDArray[np.bool_], rule: str) -> None:
-    """Raise an error that shows the first bad entry, if there is one."""
+def refuse_entries(
+    name: str,
+    values: NDArray[Any],
+    bad: NDArray[np.bool_],
+    rule: str,
+    origin: tuple[int, int] = (0, 0),
+) -> None:
+    """Raise an error that shows the first bad entry, if any. Places count from `origin`."""
     if bad.any():
         place = np.unravel_index(np.argmax(bad), bad.shape)
         value = np.broadcast_to(values, bad.shape)[place]
-        index = f"[{', '.join(map(str, place))}]" if values.ndim else ""
+        index = f"[{', '.join(map(str, np.add(place, origin[: bad.ndim])))}]" if values.ndim else ""
         raise ValueError(f"{name} must {rule}, but {name}{index} is {value:g}.")

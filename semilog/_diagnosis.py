@@ -1,13 +1,21 @@
 """Errors that name the rows at fault. The core only counts them, so these look again."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semilog._arrays import Floats, first_few
 from semilog.losses import SmoothLoss
+
+
+class Sample(NamedTuple):
+    """Says that the rows given are only some of the faulty rows of a larger problem."""
+
+    rows: NDArray[np.intp]  # their numbers there
+    n_faulty: int
+    n_rows: int
 
 
 def column_of(field: NDArray[Any] | None, problem: int, n_rows: int, default: float) -> Floats:
@@ -25,6 +33,9 @@ def invalid_rows_error(
     options: dict[str, Any],
     labels: Sequence[Any] | None,
     targets: Sequence[Any] | None = None,
+    *,
+    sample: Sample | None = None,
+    first_problem: int = 0,
 ) -> ValueError:
     """`kept` is each row's weight once the core has dropped the invalid ones."""
 
@@ -32,6 +43,7 @@ def invalid_rows_error(
         return column_of(options.get(name), problem, len(y), default)
 
     invalid = (column("weights", 1) > 0) & (kept == 0)
+    sample = sample or Sample(np.arange(len(y)), int(invalid.sum()), len(y))
     truth = column_of(y, problem, len(y), np.nan) + column("noise_floor", 0)
     remedies = ["pass invalid='omit' to drop them"]
     if "low" in options:
@@ -57,13 +69,14 @@ def invalid_rows_error(
     found = [
         f"in row{'s' * (len(rows) > 1)} {first_few(rows, labels)}, {cause}"
         for cause, where in causes.items()
-        if len(rows := np.flatnonzero(invalid & where))
+        if len(rows := sample.rows[invalid & where])
     ]
     if (invalid & ~outside & ~missing).any():
         remedies.append("give an offset for a known background")
-    which = f" of column {first_few(np.array([problem]), targets)} of y" if y.ndim == 2 else ""
+    number = np.array([first_problem + problem])
+    which = f" of column {first_few(number, targets)} of y" if y.ndim == 2 else ""
     return ValueError(
-        f"{np.count_nonzero(invalid)} of the {len(y)} rows{which} cannot be fitted: "
+        f"{sample.n_faulty} of the {sample.n_rows} rows{which} cannot be fitted: "
         f"{'; '.join(found)}. Remedies: {'; or '.join(remedies)}."
     )
 
@@ -74,14 +87,19 @@ def conflict_error(
     kept: Floats,
     options: dict[str, Any],
     labels: Sequence[Any] | None,
+    numbers: NDArray[np.intp] | None = None,
 ) -> ValueError:
-    """`prediction` breaks the box as little as possible, so the rows it breaks are in conflict."""
+    """`prediction` breaks the box as little as possible, so the rows it breaks are in conflict.
+
+    If the rows given are part of a larger problem, `numbers` are theirs there.
+    """
     low, high = (column_of(options[name], 0, len(y), 0) for name in ("low", "high"))
     with np.errstate(invalid="ignore", divide="ignore"):
         breach = np.fmax((low - prediction) / (y - low), (prediction - high) / (high - y))
     breach = np.where((kept > 0) & ~np.isnan(breach), breach, -np.inf)
     worst = np.argsort(-breach)[: max(1, np.count_nonzero(breach >= 1e-6 * breach.max()))]
     rows = np.r_[np.sort(worst[:5]), worst[5:]]
+    rows = rows if numbers is None else numbers[rows]
     return ValueError(
         "No theta was found that keeps every prediction strictly inside prediction_bounds. "
         f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} "

@@ -147,6 +147,49 @@ def _wrap_compressed(name: str, X: Any, shape: tuple[int, int], threads: int) ->
     return matrix
 
 
+class Unusable(NamedTuple):
+    """How many entries of a matrix cannot be used, and the first of them."""
+
+    n_entries: int
+    value: float
+    row: int
+    column: int
+
+    def error(self, name: str, columns: Sequence[Any] | None = None) -> ValueError:
+        n_entries, value, row, column = self
+        remedy = (
+            "Entries must be finite. Mend them, or give their rows weight 0."
+            if not np.isfinite(value)
+            else f"Entries must be at most {LARGEST:g} in size. Change the units."
+            if abs(value) > LARGEST
+            else "Entries must be non-negative, except under the squared and Linex losses. "
+            "Clip them at 0, or give their rows weight 0."
+        )
+        return ValueError(
+            f"{name} has {n_entries} unusable entries; the first is {value:g}, in "
+            f"row {row}, column {first_few(np.array([column]), columns)}. {remedy}"
+        )
+
+
+def find_unusable(
+    matrix: Matrix, signed: bool, ignored: NDArray[np.bool_] | None
+) -> tuple[Floats, NDArray[np.bool_], Unusable | None]:
+    """Return the stored values, which of them are wild, and those outside the `ignored` rows."""
+    if isinstance(matrix, CsrMatrix):
+        X = to_scipy(matrix)
+        values, rows = X.data, np.repeat(np.arange(matrix.n_rows), np.diff(X.indptr))
+    else:
+        assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
+        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
+    wild = ~(np.abs(values) <= LARGEST) if signed else ~((values >= 0) & (values <= LARGEST))
+    counted = wild if ignored is None else wild & ~ignored[rows]
+    if not counted.any():
+        return values, wild, None
+    place = np.unravel_index(np.argmax(counted), counted.shape)
+    i, j = (rows[place], X.indices[place]) if isinstance(matrix, CsrMatrix) else place
+    return values, wild, Unusable(int(counted.sum()), float(values[place]), int(i), int(j))
+
+
 def check_entries(
     name: str,
     matrix: Matrix,
@@ -159,34 +202,14 @@ def check_entries(
     """Refuse bad entries, or return a matrix in which the `ignored` rows hold none."""
     if is_clean(matrix, signed):
         return matrix
-    if isinstance(matrix, CsrMatrix):
-        X = to_scipy(matrix)
-        values, rows = X.data, np.repeat(np.arange(matrix.n_rows), np.diff(X.indptr))
-    else:
-        assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
-        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
-    wild = ~(np.abs(values) <= LARGEST) if signed else ~((values >= 0) & (values <= LARGEST))
-    counted = wild if ignored is None else wild & ~ignored[rows]
-    if counted.any():
-        place = np.unravel_index(np.argmax(counted), counted.shape)
-        i, j = (rows[place], X.indices[place]) if isinstance(matrix, CsrMatrix) else place
-        value = values[place]
-        remedy = (
-            "Entries must be finite. Mend them, or give their rows weight 0."
-            if not np.isfinite(value)
-            else f"Entries must be at most {LARGEST:g} in size. Change the units."
-            if abs(value) > LARGEST
-            else "Entries must be non-negative, except under the squared and Linex losses. "
-            "Clip them at 0, or give their rows weight 0."
-        )
-        raise ValueError(
-            f"{name} has {np.count_nonzero(counted)} unusable entries; the first is {value:g}, in "
-            f"row {i}, column {first_few(np.array([j]), columns)}. {remedy}"
-        )
+    values, wild, unusable = find_unusable(matrix, signed, ignored)
+    if unusable:
+        raise unusable.error(name, columns)
     if not wild.any():
         raise ValueError(f"Every entry of {name} is below {1 / LARGEST:g}. Change the units.")
     values = np.where(wild, 0.0, values)
     if isinstance(matrix, CsrMatrix):
+        X = to_scipy(matrix)
         return CsrMatrix(values, X.indices, X.indptr, matrix.n_cols, threads)
     return as_matrix(name, values, threads)
 

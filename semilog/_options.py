@@ -25,6 +25,8 @@ class Shape:
     n_rows: int
     n_cols: int
     n_problems: int | None
+    #: For a block of a larger problem, its first row and problem, by which errors number theirs.
+    origin: tuple[int, int] = (0, 0)
 
     def field(self, name: str, value: Any, length: int) -> NDArray[Any]:
         """An option with a value for each of `length` rows or columns. It is not broadcast."""
@@ -78,9 +80,8 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
         if name in given
     }
     for name, values in options.items():
-        _non_negative(
-            name, values, options["weights"] if name != "weights" and "weights" in options else None
-        )
+        weights = None if name == "weights" else options.get("weights")
+        _non_negative(name, values, weights, shape.origin)
     if "noise_floor" in options and not loss.of_ratio:
         ratios = ", ".join(repr(name) for name, other in BY_NAME.items() if other.of_ratio)
         raise ValueError(
@@ -101,14 +102,16 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
     return options
 
 
-def _non_negative(name: str, values: NDArray[Any], weights: NDArray[Any] | None = None) -> None:
+def _non_negative(
+    name: str, values: NDArray[Any], weights: NDArray[Any] | None, origin: tuple[int, int] = (0, 0)
+) -> None:
     if values.dtype is FLOAT64 and values.flags.forc:
         valid = all_between(values.ravel("K"), 0, float_info.max)
     else:
         valid = not values.size or (values.min() >= 0 and values.max() < np.inf)
     if not valid:
-        bad = ~((values >= 0) & (values < np.inf))
-        refuse_entries(name, values, _where_counted(bad, weights), "be finite and non-negative")
+        bad = _where_counted(~((values >= 0) & (values < np.inf)), weights)
+        refuse_entries(name, values, bad, "be finite and non-negative", origin)
 
 
 def _where_counted(bad: NDArray[np.bool_], weights: NDArray[Any] | None) -> NDArray[np.bool_]:
@@ -130,7 +133,7 @@ def _box(bounds: Any, shape: Shape, weights: NDArray[Any] | None) -> tuple[Any, 
     if weights is not None:
         empty = empty & (by_problem(weights) > 0)
     if empty.any():
-        row = np.argmax(empty.any(axis=1))
+        row = shape.origin[0] + np.argmax(empty.any(axis=1))
         raise ValueError(f"prediction_bounds=(a, b) needs a < b, which fails in row {row}.")
     return low, high
 
