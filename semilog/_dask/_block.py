@@ -1,6 +1,5 @@
 """One block of rows, on the worker that holds it."""
 
-import re
 from collections.abc import Sequence
 from threading import Lock
 from typing import Any, NamedTuple, cast
@@ -13,16 +12,15 @@ from semilog._core import evaluation
 from semilog._core.block import BlockTerm
 from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
 from semilog._core.model import Model, RowLoss
-from semilog._dask._graphs import Answer, pool, reworded
+from semilog._dask._graphs import Answer, pool
 from semilog._diagnosis import column_of
-from semilog._matrices import LARGEST, as_matrix, check_entries, to_scipy
+from semilog._matrices import LARGEST, Unusable, as_matrix, check_entries, find_unusable, to_scipy
 from semilog._options import Shape, row_options
 from semilog._problem import ignored_rows
 from semilog.losses import SmoothLoss
 
 #: In place of theta: the quadratic model about a perfect fit.
 LINEARISED = b""
-_ENTRY_COUNT = r"(?<=^X has )\d+"
 
 
 class State(NamedTuple):
@@ -38,8 +36,7 @@ class State(NamedTuple):
 class Refusal(NamedTuple):
     """What stands in for a block that holds bad input, so that the driver can report the first."""
 
-    error: Exception
-    in_matrix: bool
+    fault: Exception | Unusable
 
     def answer(self, *_: Any) -> Answer:
         return {"refusals": [self]}
@@ -47,35 +44,37 @@ class Refusal(NamedTuple):
 
 def first_error(refusals: list[Refusal]) -> Exception:
     """As in memory, options come before the entries of X, which are counted over all blocks."""
-    first = min(refusals, key=lambda refusal: refusal.in_matrix).error
-    counts = (n for refusal in refusals for n in re.findall(_ENTRY_COUNT, str(refusal.error)))
-    return reworded(first, _ENTRY_COUNT, lambda _: sum(map(int, counts)))
+    entries = []
+    for (fault,) in refusals:
+        if isinstance(fault, Exception):
+            return fault
+        entries.append(fault)
+    return entries[0]._replace(n_entries=sum(each.n_entries for each in entries)).error("X")
 
 
 def make_block(
-    chunks: Sequence[Any], y: Any, given: dict[str, Any], loss: SmoothLoss, omit: bool,
-    shape: Shape, first_row: int,
-) -> "Block | Refusal":  # fmt: skip
+    chunks: Sequence[Any], y: Any, given: dict[str, Any], loss: SmoothLoss, omit: bool, shape: Shape
+) -> "Block | Refusal":
     """Check a block as a problem in memory is checked. `chunks` lie side by side in X."""
-    in_matrix = False
+    first_row, signed = shape.origin[0], loss.signed_matrix
     try:
         matrix, y = _side_by_side(chunks), real_array("y", y, keep_float32=True)
         declared = (shape.n_rows, shape.n_problems)[: 1 + (shape.n_problems is not None)]
         found = (matrix.n_rows, matrix.n_cols), y.shape
         if found != ((shape.n_rows, shape.n_cols), declared):
             raise ValueError(
-                f"The chunks of X and y that begin in row 0 have shapes {found}, which is not what "
-                "the arrays declare. Mend their chunks attribute."
+                f"The chunks of X and y that begin in row {first_row} have shapes {found}, which "
+                "is not what the arrays declare. Mend their chunks attribute."
             )
         options = row_options(given, loss, shape)
-        in_matrix, signed = True, loss.signed_matrix
-        # Entries that are all tiny are no fault in one block; the driver judges X as a whole.
-        if not matrix.finite or matrix.largest > LARGEST or (matrix.has_negatives and not signed):
-            ignored = ignored_rows(y, options, omit)
-            matrix = check_entries("X", matrix, 1, signed=signed, ignored=ignored)
     except (TypeError, ValueError) as error:
-        row = r"(?<=in row )\d+|(?<=\[)\d+(?=(?:, \d+)?\] is \S+$)"
-        return Refusal(reworded(error, row, lambda i: first_row + i), in_matrix)
+        return Refusal(error.with_traceback(None))  # which would keep the chunks alive
+    # Entries that are all tiny are no fault in one block; the driver judges X as a whole.
+    if not matrix.finite or matrix.largest > LARGEST or (matrix.has_negatives and not signed):
+        ignored = ignored_rows(y, options, omit)
+        if unusable := find_unusable(matrix, signed, ignored)[2]:
+            return Refusal(unusable._replace(row=first_row + unusable.row))
+        matrix = check_entries("X", matrix, 1, signed=signed, ignored=ignored)
     return Block(matrix, y, options, loss, first_row)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -15,17 +16,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from semilog._arrays import Floats
 from semilog._controls import Controls
-from semilog._core import driver
+from semilog._core import driver, evaluation
 from semilog._core.model import Model, RowLoss
+from semilog._core.objective import Objective
 from semilog._dask._graphs import (
     Scheduler,
     cut,
     cut_each,
-    reworded,
     row_fields,
     spans,
     with_known_chunks,
 )
+from semilog._diagnosis import invalid_rows_error
 from semilog._matrices import as_matrix
 from semilog._options import Shape, column_options
 from semilog._problem import Problem, Space, _shape_error
@@ -134,6 +136,23 @@ class ColumnBlockProblem(Problem):
         ])  # fmt: skip
 
 
+class _Part(Problem):
+    """Some columns of the batch, whose errors number them as in the whole."""
+
+    def __init__(self, first: int, X: Any, y: Any, **options: Any) -> None:
+        self._first = first
+        super().__init__(X, y, **options)
+
+    def _shape(self, matrix: Any) -> Shape:
+        return replace(super()._shape(matrix), origin=(0, self._first))
+
+    def _invalid(self, objective: Objective, problem: int) -> ValueError:
+        kept = evaluation.row_weights(objective)
+        return invalid_rows_error(
+            self._y, problem, kept, self._loss, self._options, None, first_problem=self._first
+        )
+
+
 class _Recipe:
     """The arguments of one block's Problem, on a worker."""
 
@@ -147,7 +166,7 @@ class _Recipe:
         }
         self.first = first
         self.make = partial(
-            Problem, X, y, loss=loss, invalid=invalid, l2_operator=l2_operator, n_threads=1,
+            _Part, first, X, y, loss=loss, invalid=invalid, l2_operator=l2_operator, n_threads=1,
             **options,
         )  # fmt: skip
 
@@ -155,8 +174,7 @@ class _Recipe:
         try:
             self.make()
         except (TypeError, ValueError) as error:
-            column = r"(?<=of column )\d+|(?<=\d, )\d+(?=\] is )"
-            return reworded(error, column, lambda k: self.first + k)
+            return error.with_traceback(None)
         return None
 
     def call(self, *arrays: Any, name: str, **keywords: Any) -> Any:

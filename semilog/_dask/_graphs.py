@@ -1,6 +1,5 @@
 """Cutting arguments into blocks, and running a task on each."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice, pairwise
@@ -79,11 +78,6 @@ def cut_each(fields: dict[str, Any], axis: int, sizes: tuple[int, ...]) -> list[
 
 def spans(sizes: tuple[int, ...]) -> list[tuple[int, int]]:
     return list(pairwise(np.cumsum((0, *sizes)).tolist()))
-
-
-def reworded(error: Exception, pattern: str, change: Callable[[int], int]) -> Exception:
-    """The error of one block as that of the whole, by changing the numbers `pattern` matches."""
-    return type(error)(re.sub(pattern, lambda match: str(change(int(match[0]))), str(error)))
 
 
 def pool(answers: Sequence[Answer]) -> Answer:

@@ -1,6 +1,5 @@
 """A problem whose X is a Dask array, taken as blocks of whole rows."""
 
-import re
 from typing import Any
 
 import dask.array as da
@@ -25,7 +24,7 @@ from semilog._dask._graphs import (
 )
 from semilog._dask._session import RemoteRows, held_columns
 from semilog._derivatives import Points
-from semilog._diagnosis import conflict_error, invalid_rows_error
+from semilog._diagnosis import Sample, conflict_error, invalid_rows_error
 from semilog._matrices import _check_shape
 from semilog._options import Shape, column_options
 from semilog._problem import Problem, _shape_error
@@ -55,7 +54,7 @@ class RowBlockProblem(Problem):
         tasks = [
             delayed(make_block)(
                 list(chunks), part, options, self._loss, invalid == "omit",
-                Shape(stop - start, n_cols, shape.n_problems), start,
+                Shape(stop - start, n_cols, shape.n_problems, (start, 0)),
             )
             for chunks, part, options, (start, stop) in zip(
                 grid, cut(y, 0, sizes), cut_each(fields, 0, sizes), spans(sizes), strict=True
@@ -99,24 +98,18 @@ class RowBlockProblem(Problem):
     def _invalid(self, objective: Objective, problem: int) -> ValueError:
         count, _ = evaluation.load(objective, problem)
         sample = self._faulty_rows(_state(objective, problem), None)
-        y = sample["y"]
-        if self._batched:
-            y = np.broadcast_to(y[:, None], (len(y), problem + 1))
-        error = invalid_rows_error(
-            y, problem, sample["kept"], self._loss, sample, sample["row"].tolist()
-        )
-        return ValueError(
-            re.sub(r"^\d+ of the \d+", f"{count} of the {len(self._y)}", _text(error))
-        )
+        return invalid_rows_error(
+            sample["y"][:, None] if self._batched else sample["y"], 0, sample["kept"], self._loss,
+            sample, None, sample=Sample(sample["row"], count, len(self._y)), first_problem=problem,
+        )  # fmt: skip
 
     def _conflict(self, theta: Floats) -> ValueError:
         objective = self._workspace()
         evaluation.load(objective, 0)
         sample = self._faulty_rows(_state(objective, 0), theta)
-        error = conflict_error(
-            sample["prediction"], sample["y"], sample["kept"], sample, sample["row"].tolist()
+        return conflict_error(
+            sample["prediction"], sample["y"], sample["kept"], sample, None, sample["row"]
         )
-        return ValueError(_text(error))
 
 
 def _state(objective: Objective, problem: int) -> State:
@@ -125,8 +118,3 @@ def _state(objective: Objective, problem: int) -> State:
 
 def _rows_of(block: Block, state: State, name: str, theta: Floats) -> Floats:
     return block.answer(state, {name: (theta,)})["rows"]
-
-
-def _text(error: ValueError) -> str:
-    """A sample's rows are labelled with their numbers in X. Show only those."""
-    return re.sub(r"\d+ \((\d+)\)", r"\1", str(error))
