@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import lapack
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
 from semilog._arrays import Floats
@@ -31,7 +31,7 @@ def _times(V: Any, M: Floats) -> Floats:
 def _sparse_quadratic(X: sp.csr_array, M: Floats) -> Floats:
     """Return xᵀ M x for each row x, from just the entries of M that it touches."""
     out, lengths = np.zeros(X.shape[0]), np.diff(X.indptr)
-    for length in np.flatnonzero(np.bincount(lengths)):
+    for length in np.flatnonzero(np.bincount(lengths)).tolist():
         rows = np.flatnonzero(lengths == length)
         for part in blocks(len(rows), length**2, CACHE):
             entries = X.indptr[rows[part]] + np.arange(length)[:, None]
@@ -45,8 +45,8 @@ class DenseSystem:
 
     def __init__(self, fit: Fit, curvatures: Floats) -> None:
         self.fit, self.curvatures = fit, curvatures
-        small = sp.issparse(fit.X) and prod(fit.X.shape) <= CACHE
-        self.X = fit.X.toarray() if small else fit.X  # which multiplies a stack without a copy
+        small = isinstance(fit.X, sp.csr_array) and prod(fit.X.shape) <= CACHE
+        self.X: Any = fit.X.toarray() if small else fit.X  # it multiplies stacks without a copy
         (k, p), n = fit.theta.shape, fit.X.shape[0]
         self.open_directions = np.maximum(fit.free.sum(axis=1) - fit.has_total, 0)
         self.rank = self.open_directions.copy()
@@ -87,7 +87,7 @@ class DenseSystem:
         H = self._project(self._project(H).mT)
         rest = np.arange(len(H))
         if H.shape[1] >= _WORTH_A_LOOP:
-            rest = rest[[not self._invert(H, k) for k in rest]]
+            rest = rest[[not self._invert(H, k) for k in range(len(H))]]
         if len(rest):
             H[rest] = self._from_eigenvectors(*np.linalg.eigh(H[rest]), rest)
         return H
@@ -98,11 +98,11 @@ class DenseSystem:
         whole.flat[:: len(whole) + 1] += ~self.fit.free[k]  # these directions are closed anyway
         if self.fit.has_total:
             whole += np.outer(self.normal[k], self.normal[k])
-        largest = lapack.dlange("1", whole.T)
-        factor, failed = lapack.dpotrf(whole.T, lower=True, overwrite_a=True)
+        largest = linalg.norm(whole, 1, check_finite=False)
+        factor, failed = linalg.lapack.dpotrf(whole.T, lower=True, overwrite_a=True)
         if failed:
             return False
-        root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
+        root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
         if regular := _ROUNDING * largest * np.einsum("ij,ij", root, root) < NEGLIGIBLE:
             H[k] = self._project(root[None], [k])[0]
         return bool(regular)
@@ -122,7 +122,8 @@ class DenseSystem:
         """xᵀ H⁺ x for each row x of X."""
         X, (k, n), (p, r) = self.X, self.curvatures.shape, self.root.shape[1:]
         # Fetching an entry of H⁺ costs about eight multiplications of a sparse product.
-        if sp.issparse(X) and n > p and 8 * np.sum(np.diff(X.indptr) ** 2.0) < (X.nnz + n) * r:
+        tall = isinstance(X, sp.csr_array) and n > p
+        if tall and 8 * np.sum(np.diff(X.indptr) ** 2.0) < (X.nnz + n) * r:
             return np.array([_sparse_quadratic(X, R @ R.T) for R in self.root]).reshape(k, n)
         if isinstance(X, np.ndarray):
             parts = [(X[rows], rows, slice(None)) for rows in blocks(n, r, max(CACHE, 256 * r))]

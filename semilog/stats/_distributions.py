@@ -63,7 +63,7 @@ class _PowerOfRatio(stats.rv_continuous):
             at_zero = special.xlogy(kappa * c - 1, 0) + kappa * _law.least_loss(c)
             ends = np.where((x == 0) & (self._sign > 0), at_zero, -np.inf) - _law.log_mass(c, kappa)
             return np.where(inside, self._logpdf(np.where(inside, x, 1), c, kappa), ends)
-        excess, logs = _law.excess(*(centre, x)[:: self._sign], c), np.log(x)
+        excess, logs = _law.excess(x, centre, c, self._sign), np.log(x)
         if np.any(rest):  # near the mode, where this matters, q has the slope z₀ (1 + w) d
             excess -= z0 * (1 + w) * rest / centre * (logs - np.log(centre))
         return -kappa * excess - logs - _law.log_mass(c, kappa)

@@ -45,7 +45,7 @@ def _fit_at_location(
             log_scale = sign * np.log(scale)
         log_mode = log_scale + np.log(_law.mode(c)[0])
         if 0 < (centre := np.exp(sign * log_mode)) < np.inf:
-            excess = _law.excess(*(centre, shifted)[::sign], c).mean()
+            excess = _law.excess(shifted, centre, c, sign).mean()
         else:
             excess = _law.height(sign * logs - log_mode, c, 1.0).mean()
         k = float(estimate_kappa(excess, c)) if kappa is None else kappa

@@ -63,9 +63,9 @@ class IterativeSystem:
     def _factor(self, k: int) -> Floats | None:
         if self.factor[0] != k:
             self.factor, steps = (k, None), min(self.trial_steps, _MAX_STEPS)
-            if self.scale.shape[1] <= _FACTOR_LIMIT:
-                if not self._iterate(k, self._probe(k)[1][:, :1], 1e-7, steps, None)[1]:
-                    self.factor = k, self._cholesky(k)
+            fits, probe = self.scale.shape[1] <= _FACTOR_LIMIT, self._probe(k)[1][:, :1]
+            if fits and not self._iterate(k, probe, 1e-7, steps, None)[1]:
+                self.factor = k, self._cholesky(k)
         return self.factor[1]
 
     def _cholesky(self, k: int) -> Floats:
@@ -77,7 +77,7 @@ class IterativeSystem:
         H *= scale
         H *= scale[:, None]
         # The shift exceeds the factor's rounding error, so that a singular H has one too.
-        shift = 1e-14 * max(linalg.lapack.dlange("1", H), 1)
+        shift = 1e-14 * max(linalg.norm(H, 1, check_finite=False), 1)
         H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + shift
         if fit.has_total:
             H = linalg.blas.dsyr(1, self.normal[k], lower=True, a=H, overwrite_a=True)
@@ -102,7 +102,7 @@ class IterativeSystem:
         return G, identified
 
     def _iterate(
-        self, k: int, right: Floats, tolerance: float, steps: int, factor: Floats | None
+        self, k: int, right: Floats, tolerance: float, steps: int, factor: Any
     ) -> tuple[Floats, bool]:
         """Return H⁺ times the columns, solved as one long system, and whether that succeeded."""
         X, scale, normal = self.fit.X, self.scale[k, :, None], self.normal[k, :, None]

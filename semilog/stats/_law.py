@@ -59,8 +59,9 @@ def height(d: Any, c: Any, kappa: Any) -> Floats:
     return _combine(kappa * c, kappa * mode(c)[0], d)
 
 
-def excess(truth: Any, action: Any, c: Any) -> Floats:
-    """Return q for eᵈ = action / truth, both positive and finite, from the compiled losses."""
+def excess(x: Any, centre: Any, c: Any, sign: int) -> Floats:
+    """Return q for eᵈ = (x / centre) ** sign, both positive and finite, by the compiled losses."""
+    truth, action = (centre, x)[::sign]
     z0, w = mode(c)
     values = Semilog()(truth, action)  # A + B
     if isinstance(c, float) and c == 1:
@@ -134,12 +135,12 @@ def _heights(c: Floats, kappa: Floats) -> tuple[Floats, Floats]:
 
 
 def _mean_height(c: Floats, kappa: Floats) -> Floats:
-    return np.vecdot(*_heights(c, kappa), axis=0)
+    return np.multiply(*_heights(c, kappa)).sum(axis=0)
 
 
 def _height_variance(c: Floats, kappa: Floats) -> Floats:
     heights, p = _heights(c, kappa)
-    return np.vecdot((heights - np.vecdot(heights, p, axis=0)) ** 2, p, axis=0) + p[-1]
+    return (p * (heights - (p * heights).sum(axis=0)) ** 2).sum(axis=0) + p[-1]
 
 
 #: Of (c, κ): the log of the integral of exp(−κ q), then E d, E κq and Var κq.

@@ -64,7 +64,7 @@ def _sum_log_density(
 ) -> Any:
     given = {"y": y, "prediction": prediction, "weights": weights, "kappa": kappa}
     y, prediction, weights, kappa = Axes().match(given).values()
-    c, kappa = positive("c", c, (0,))[()], positive("kappa", kappa, (0, 1))
+    c, kappa = float(positive("c", c, (0,))), positive("kappa", kappa, (0, 1))
     (y, mu, w), batch = _columns(
         kappa,
         y=_real("y", y, (1, 2)),
@@ -84,8 +84,8 @@ def _sum_log_density(
     # Per observation: log f = −κ q − log mass − log x, where x is y, or for the criterion μ / y.
     count = w if repeats else (w > 0).astype(float)
     log_mass = _law.log_mass(c, kappa if repeats else kappa * np.where(w > 0, w, 1))
-    centred = mu if c == 1 else np.clip(mu / _law.mode(c)[0], *POSITIVE.extremes)
-    excess = _law.excess(y, centred, c)
+    centre = mu if c == 1 else np.clip(mu / _law.mode(c)[0], *POSITIVE.extremes)
+    excess = _law.excess(y, centre, c, -1)
     logs = np.log(mu) - np.log(y) if of_ratio else np.log(y)
     sums = -kappa * total(excess, w) - total(log_mass, count) - total(logs, count)
     if impossible is not None:
@@ -202,7 +202,7 @@ def simulate(
     theta = _real("theta", theta, (1, 2))
     if X.shape[1:] != theta.shape[:1]:
         raise ValueError(f"theta needs a row per column of X; got {theta.shape} and {X.shape}.")
-    c, kappa = positive("c", c, (0,))[()], positive("kappa", kappa, (0, 1))
+    c, kappa = float(positive("c", c, (0,))), positive("kappa", kappa, (0, 1))
     (mu, background, w), batch = _columns(
         kappa,
         prediction=_real("X @ theta", X @ theta, (1, 2)),

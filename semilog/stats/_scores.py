@@ -1,9 +1,9 @@
 """The map between a deviation d and its normal score u = Φ⁻¹(P(D ≤ d)), both ways.
 
 One score holds both tail probabilities and their logs to full relative accuracy, and turns normal
-draws into samples. It is an integral, so it is read from tables: a curve for one pair of shapes, and
-a surface over log κ for many. Their coordinates are asinh(d / width) and asinh(u), in which the map
-is nearly straight.
+draws into samples. It is an integral, so it is read from tables: a curve for one pair of shapes,
+and a surface over log κ for many. Their coordinates are asinh(d / width) and asinh(u), in which the
+map is nearly straight.
 """
 
 from collections.abc import Callable

@@ -27,7 +27,7 @@ class _Basis:
         self.points, self.orders = chebyshev.chebpts1(degree + 1), np.arange(degree + 1)
         self.to_series = np.linalg.inv(chebyshev.chebvander(self.points, degree)).T
         self.to_powers = np.array(
-            [np.pad(chebyshev.cheb2poly([0] * n + [1]), (0, degree - n)) for n in self.orders]
+            [np.pad(chebyshev.cheb2poly([0] * n + [1]), (0, degree - n)) for n in range(degree + 1)]
         )
 
 
