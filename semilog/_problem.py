@@ -138,6 +138,12 @@ class Problem:
             }
         self._prepare(X, y, loss, invalid, n_threads, given)
 
+    def __new__(cls, X: Any = None, y: Any = None, *_: Any, **options: Any) -> "Problem":
+        plain = type(X) is type(y) is np.ndarray or cls is not Problem
+        return object.__new__(cls if plain else problem_class(X, y))
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # the signature for help()
+
     def _prepare(
         self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
     ) -> None:
@@ -156,11 +162,12 @@ class Problem:
             if n_threads is None
             else min(whole_number("n_threads", n_threads, least=1), 1024)
         )
-        if (type(X) is not np.ndarray or type(y) is not np.ndarray) and _needs_dask(X, y):
-            from semilog._dask import distribute
+        self._take(X, y, given, row_loss, threads, invalid)
 
-            return distribute(self, X, y, given, row_loss, threads)
-
+    def _take(
+        self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
+    ) -> None:
+        """Check the arrays and build the model. The Dask problems have their own way."""
         matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
             y = real_array("y", y, keep_float32=True)
@@ -408,10 +415,16 @@ def ignored_rows(y: NDArray[Any], options: dict[str, Any], omit: bool) -> NDArra
     return np.broadcast_to(~counted.any(axis=1), len(y))
 
 
-def _needs_dask(X: Any, y: Any) -> bool:
+def problem_class(X: Any, y: Any, *, solved_at_once: bool = False) -> type[Problem]:
     """A single Dask column of y is smaller than an X in memory, and is simply computed."""
     X_is_dask, y_is_dask = (type(each).__module__.startswith("dask.array") for each in (X, y))
-    return X_is_dask or (y_is_dask and y.ndim == 2)
+    if not (X_is_dask or (y_is_dask and y.ndim == 2)):
+        return Problem
+    from semilog._dask import ColumnBlockProblem, RowBlockProblem, UncheckedColumns
+
+    if X_is_dask:
+        return RowBlockProblem
+    return UncheckedColumns if solved_at_once else ColumnBlockProblem
 
 
 def _shape_error(n_rows: int, shape: tuple[int, ...]) -> ValueError:

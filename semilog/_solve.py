@@ -12,7 +12,7 @@ from semilog._controls import Controls, check_controls, progress_bar
 from semilog._core import driver
 from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
-from semilog._problem import _TOL, Problem
+from semilog._problem import _TOL, Problem, problem_class
 from semilog._result import Result, Status, warn_if_unfinished
 
 _Job = tuple[Problem, Any]  # with its start
@@ -45,7 +45,8 @@ def solve(
     >>> result.theta.round(4)
     array([1.79  , 2.9351])
     """
-    return Problem(X, y, **options)._solve(
+    kind = Problem if type(y) is np.ndarray else problem_class(X, y, solved_at_once=True)
+    return kind(X, y, **options)._solve(
         theta0, method, tol, max_iter, max_time, callback, progress, None
     )
 

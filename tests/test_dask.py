@@ -1,5 +1,6 @@
 """Dask arrays give the answers and the errors of arrays in memory."""
 
+import inspect
 import os
 import pickle
 import signal
@@ -178,6 +179,7 @@ FAULTS = {
     ),
     "batch y": (X, changed(YS, (40, 5), -1), {}),
     "batch weights": (X, YS, {"weights": changed(YS, (40, 5), -1)}),
+    "batch box": (X, YS, {"prediction_bounds": (0, changed(9 + YS, (40, 5), 0))}),
     "batch X": (changed(X, (40, 2), np.inf), YS, {}),
     "batch total": (X, YS, {"total": changed(ONES[:7], 5, 9), "upper": 1}),
     "batch transposed": (X, YS.T, {}),
@@ -194,9 +196,25 @@ def test_errors_are_those_in_memory(name):
     if y.ndim == 2:
         routes.append((A, da.from_array(y, (-1, 2)), options | lazy))
     for A, y, options in routes:
-        with pytest.raises(expected.type) as found:
-            semilog.solve(A, y, **options)
-        assert str(found.value) == str(expected.value)
+        for ask in [semilog.solve] + [semilog.Problem] * (name != "conflict"):
+            with pytest.raises(expected.type) as found:
+                ask(A, y, **options)
+            assert str(found.value) == str(expected.value)
+
+
+@pytest.mark.parametrize("controls", [{}, {"progress": True}, {"callback": id}])
+def test_solve_reads_y_once_and_reports_its_first_fault(controls):
+    reads = []
+    y = da.from_array(YS, (-1, 2)).map_blocks(lambda a: reads.append(a) or a, meta=YS[:0])
+    assert_same_fit(semilog.solve(X, y, **controls), semilog.solve(X, YS))
+    assert len(reads) == 4
+    with pytest.raises(ValueError, match="of column 3 of y"):
+        semilog.solve(X, da.from_array(changed(YS, (9, [3, 6]), 0), (-1, 2)), **controls)
+
+
+def test_choosing_a_class_leaves_the_signature():
+    assert isinstance(semilog.Problem(y=Y, X=blocks(X)).predict(THETA), da.Array)
+    assert "prediction_bounds" in inspect.signature(semilog.Problem).parameters
 
 
 def test_chunks_that_are_not_as_declared():

@@ -1,7 +1,7 @@
 """A batch whose X is in memory and whose y is a Dask array, taken as blocks of whole columns."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -37,10 +37,10 @@ from semilog._result import Result, batch_result
 class ColumnBlockProblem(Problem):
     """Each block is an ordinary batch, read afresh for each call: y need not fit in memory."""
 
-    def _distribute(
-        self, X: Any, y: da.Array, given: dict[str, Any], loss: RowLoss, threads: int
+    def _take(
+        self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
     ) -> None:
-        invalid, n_threads = self._arguments[3:5]
+        n_threads = self._arguments[4]
         matrix, y = as_matrix("X", X, threads, self._loss.signed_matrix), with_known_chunks(y)
         if len(y) != matrix.n_rows:
             raise _shape_error(matrix.n_rows, y.shape)
@@ -48,7 +48,7 @@ class ColumnBlockProblem(Problem):
         shape = Shape(matrix.n_rows, matrix.n_cols, y.shape[1])
         fields = row_fields(given, shape)
         self._options = column_options(given, shape, threads)
-        self._model = Model(SimpleNamespace(n_cols=shape.n_cols), None, loss, y.shape[1], 1, {})
+        self._model = Model(SimpleNamespace(n_cols=shape.n_cols), None, row_loss, y.shape[1], 1, {})
         # An operator's Python code is only ever called from one thread.
         self._scheduler = Scheduler(1 if hasattr(X, "matvec") else n_threads)
 
@@ -63,9 +63,10 @@ class ColumnBlockProblem(Problem):
                 cut(y, 1, sizes), cut_each(fields, 1, sizes), spans(sizes), strict=True
             )
         ]
-        for error in self._scheduler.compute([delayed(_Recipe.fault)(b) for b in self._blocks]):
-            if error is not None:
-                raise error
+        self._check()
+
+    def _check(self) -> None:
+        _raise_first(self._scheduler.compute(self._tasks(partial(_or_error, _Recipe.check))))
 
     def _tasks(self, function: Callable[..., Any], *arrays: Any) -> list[Delayed]:
         """Call `function` on each block, and on its columns of each of the arrays."""
@@ -83,11 +84,14 @@ class ColumnBlockProblem(Problem):
                 for k, piece in enumerate(cut(start, 1, self._sizes))
             )
         else:
-            finished = self._as_finished(self._tasks(solve, start), bar is not None)
+            finished = self._as_finished(
+                self._tasks(partial(_or_error, solve), start), bar is not None
+            )
         parts: list[Any] = [None] * len(self._sizes)
         for k, parts[k] in finished:
             if bar is not None:
                 bar.update(self._sizes[k])
+        _raise_first(parts)
         thetas, outcomes = zip(*parts, strict=True)
         return batch_result(np.hstack(thetas), np.concatenate(outcomes), self._names, None)
 
@@ -136,6 +140,27 @@ class ColumnBlockProblem(Problem):
         ])  # fmt: skip
 
 
+class UncheckedColumns(ColumnBlockProblem):
+    """For `semilog.solve`: y is read once, as the task that solves a block also checks it."""
+
+    def _check(self) -> None:
+        pass
+
+
+def _or_error(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return bad input's error, so that the first block's is raised whichever ends first."""
+    try:
+        return function(*arguments)
+    except (TypeError, ValueError) as error:
+        return error.with_traceback(None)  # which would keep the block alive
+
+
+def _raise_first(outcomes: Iterable[Any]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
 class _Part(Problem):
     """Some columns of the batch, whose errors number them as in the whole."""
 
@@ -170,12 +195,8 @@ class _Recipe:
             **options,
         )  # fmt: skip
 
-    def fault(self) -> Exception | None:
-        try:
-            self.make()
-        except (TypeError, ValueError) as error:
-            return error.with_traceback(None)
-        return None
+    def check(self) -> None:
+        self.make()
 
     def call(self, *arrays: Any, name: str, **keywords: Any) -> Any:
         return getattr(self.make(), name)(*arrays, **keywords)

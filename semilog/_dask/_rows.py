@@ -35,10 +35,10 @@ _SAMPLE = 100_000  # faulty rows that the driver looks at to word an error
 class RowBlockProblem(Problem):
     """The solver runs on the driver, and the data term on the blocks."""
 
-    def _distribute(
-        self, X: da.Array, y: Any, given: dict[str, Any], loss: RowLoss, threads: int
+    def _take(
+        self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
     ) -> None:
-        invalid, n_threads = self._arguments[3:5]
+        n_threads = self._arguments[4]
         X, y = with_known_chunks(X), as_array("y", y)
         _check_shape("X", X.shape)
         n_rows, n_cols = X.shape
@@ -65,7 +65,7 @@ class RowBlockProblem(Problem):
         n_problems = y.shape[1] if self._batched else 1
         # Of the row options, the solver needs to know only whether there is a box.
         box = {"low": np.zeros(())} if "prediction_bounds" in fields else {}
-        self._model = Model(self._rows, None, loss, n_problems, threads, self._options | box)
+        self._model = Model(self._rows, None, row_loss, n_problems, threads, self._options | box)
         self._workspaces = []
         if not self._batched or (invalid == "raise" and n_problems):
             self._screen(invalid == "raise")
