@@ -115,7 +115,7 @@ def test_probabilities_match_mpmath(family, c, kappa):
         "sf": [upper for _, upper in tails],
     }
     # Integrated directly, then read from a curve, and from a surface over κ.
-    for copies, other in (1, [2 * kappa]), (300, []), (400, [2 * kappa]):
+    for copies, other in (1, [2 * kappa]), (3000, []), (400, [2 * kappa]):
         points = np.r_[np.tile(x, copies), np.ones(len(other))]
         law = family(c, np.r_[np.full(copies * x.size, kappa), other])
         for name, values in expected.items():

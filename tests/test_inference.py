@@ -414,12 +414,16 @@ def test_short_sparse_rows_equal_dense_ones(loss):
     assert_allclose(ours.fitted_interval(new), dense.fitted_interval(new.toarray()), 1e-5)
 
 
-def test_an_unfinished_iteration_gives_no_number(monkeypatch):
+def test_a_hessian_too_ill_conditioned_to_iterate_on(monkeypatch):
+    blur = np.exp(-0.5 * (np.subtract.outer(np.arange(1200) / 4, np.arange(300)) / 1.3) ** 2)
+    y = stats.simulate(blur, np.ones(300), kappa=1e12, rng=0)
+    dense = fitted(blur, y, coefficients=[7, 150])
     monkeypatch.setattr(_covariance, "DENSE_LIMIT", 0)
+    monkeypatch.setattr(_iterative, "_MAX_STEPS", 200)
+    assert_allclose(fitted(blur, y, coefficients=[7, 150]).stderr, dense.stderr, 0.1)
     monkeypatch.setattr(_iterative, "_FACTOR_LIMIT", 0)
-    monkeypatch.setattr(_iterative, "_MAX_STEPS", 1)
     with pytest.raises(np.linalg.LinAlgError, match="ill-conditioned"):
-        fitted()
+        fitted(blur, y, coefficients=[7, 150])
 
 
 def test_chosen_coefficients_of_a_large_problem():

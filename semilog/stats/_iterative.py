@@ -46,14 +46,14 @@ class IterativeSystem:
         open_directions = np.maximum(fit.free.sum(axis=1) - fit.has_total, 0)
         self.rank = np.minimum(np.minimum(seen, open_directions), fit.counted.sum(axis=1))
 
-    def _probe(self, k: int) -> tuple[Floats, Floats]:
+    def _probe(self, k: int, count: int = _PROBES) -> tuple[Floats, Floats]:
         """Return the data's part of z, and Bᵀ z. They are the same at every call."""
         fit, rng = self.fit, np.random.default_rng(0)
-        z = rng.standard_normal((fit.X.shape[0], _PROBES))
+        z = rng.standard_normal((fit.X.shape[0], count))
         pull = fit.X.T @ (np.sqrt(self.curvatures[k])[:, None] * z)
         pull = pull + np.sqrt(fit.prior[k])[:, None] * rng.standard_normal(pull.shape)
         if fit.L is not None:
-            pull += np.sqrt(self.l2[k]) * (fit.L.T @ rng.standard_normal((fit.L.shape[0], _PROBES)))
+            pull += np.sqrt(self.l2[k]) * (fit.L.T @ rng.standard_normal((fit.L.shape[0], count)))
         return z, pull
 
     def _penalty_times(self, k: int, G: Floats) -> Floats:
@@ -63,7 +63,7 @@ class IterativeSystem:
     def _factor(self, k: int) -> Floats | None:
         if self.factor[0] != k:
             self.factor, steps = (k, None), min(self.trial_steps, _MAX_STEPS)
-            fits, probe = self.scale.shape[1] <= _FACTOR_LIMIT, self._probe(k)[1][:, :1]
+            fits, probe = self.scale.shape[1] <= _FACTOR_LIMIT, self._probe(k, 1)[1]
             if fits and not self._iterate(k, probe, 1e-7, steps, None)[1]:
                 self.factor = k, self._cholesky(k)
         return self.factor[1]

@@ -54,13 +54,13 @@ def _horner(powers: Floats, x: Any) -> Floats:
 class Interpolant:
     """A function of one variable on [low, high).
 
-    Pieces start with width 1 and are halved until their last Chebyshev coefficients vanish.
+    Pieces start with width 1/4 and are halved until their last Chebyshev coefficients vanish.
     All are unions of cells of one fine grid, so a point finds its piece without a search.
     """
 
     def __init__(self, function: Function, low: int, high: int) -> None:
-        centres, pieces = np.arange(low, high) + 0.5, []
-        for level in range(_HALVINGS + 1):
+        centres, pieces = np.arange(low, high, 0.25) + 0.125, []
+        for level in range(2, _HALVINGS + 1):
             radius = 0.5 ** (level + 1)
             values = function(centres[:, None] + radius * _CURVE.points)
             middle = values[
@@ -100,7 +100,7 @@ def curve(function: Function, x: Floats, *constants: Any) -> Floats:
         if finite.any():
             out[finite] = curve(function, x[finite], *constants)
         return out
-    if most - least > 12 + x.size / 4:  # a dozen pieces cost little more than one point does
+    if most - least > 10 + x.size / 16:  # a unit of width takes 44 evaluations, but is kept
         return np.full(x.shape, np.nan)
     table = _interpolant(function, constants, floor(least), floor(most) + 1)
     return np.array(table(least), ndmin=x.ndim) if single else in_blocks(table, _BLOCK, x)
