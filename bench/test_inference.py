@@ -14,6 +14,8 @@ from semilog.stats import infer, simulate
 CASES = {
     "small": (200, 3, None, None, None),
     "batch": (200, 3, None, 10_000, None),
+    "wide batch": (26, 144, None, 500, None),
+    "weighted": (100_000, 10, None, None, None),
     "dense": (100_000, 50, None, None, None),
     "sparse": (100_000, 500, 5, None, None),
     "large p": (100_000, 10_000, 5, None, [0, 1, 2]),
@@ -29,7 +31,7 @@ def solved(case):
         parts = X.ravel(), rng.integers(p, size=X.size), np.arange(n + 1) * entries
         X = sp.csr_array(parts, shape=(n, p))
     y = simulate(X, rng.uniform(1, 2, p), kappa=200, replicates=k, rng=rng)
-    problem = Problem(X, y)
+    problem = Problem(X, y, weights=rng.uniform(0.5, 2, n) if case == "weighted" else None)
     return X, y, problem, problem.solve()
 
 
@@ -46,11 +48,13 @@ def test_solve(benchmark, case):
 def test_infer(benchmark, case, method):
     benchmark.group = case
     options = {"method": method, "coefficients": CASES[case][-1], "rng": 0}
-    assert (benchmark.pedantic(infer, solved(case)[2:], options, rounds=3).stderr > 0).all()
+    found = benchmark.pedantic(infer, solved(case)[2:], options, rounds=5, warmup_rounds=1)
+    assert (np.isnan(found.stderr) if case == "wide batch" else found.stderr > 0).all()
 
 
-@pytest.mark.parametrize("case", ["small", "dense"])
+@pytest.mark.parametrize("case", ["small", "weighted", "dense"])
 def test_statsmodels_least_squares_with_hc3(benchmark, case):
     benchmark.group = case
     X, y = solved(case)[:2]
-    assert (benchmark.pedantic(lambda: OLS(y, X).fit().HC3_se, rounds=3) > 0).all()
+    stderr = benchmark.pedantic(lambda: OLS(y, X).fit().HC3_se, rounds=5, warmup_rounds=1)
+    assert (stderr > 0).all()
