@@ -1,21 +1,21 @@
 """The functions that check a problem and solve it in one call."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import count, groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import whole_number
-from semilog._controls import Controls, check_controls, progress_bar
-from semilog._core import driver
-from semilog._core.objective import Objective
+from semilog._controls import Controls, check_controls, count_problems, progress_bar
+from semilog._core import driver, queue
 from semilog._core.threads import max_threads
 from semilog._problem import _TOL, Problem, problem_class
 from semilog._result import Result, Status, warn_if_unfinished
-
-_Job = tuple[Problem, Any]  # with its start
 
 
 def solve(
@@ -45,8 +45,7 @@ def solve(
     >>> result.theta.round(4)
     array([1.79  , 2.9351])
     """
-    kind = Problem if type(y) is np.ndarray else problem_class(X, y, solved_at_once=True)
-    return kind(X, y, **options)._solve(
+    return _problem_of(X, y, options, None, True)._solve(
         theta0, method, tol, max_iter, max_time, callback, progress, None
     )
 
@@ -92,13 +91,26 @@ def solve_many(
     items = list(problems)
     starts = _starts(theta0, len(items))
     results: list[Result] = []
+
+    def with_time_left() -> Controls:
+        left = None if deadline is None else max(0.0, deadline - time.monotonic())
+        return controls._replace(max_time=left)
+
+    # Small problems share out the threads. The others use them all, one problem after another.
     with progress_bar(progress, len(items)) as bar:
-        checked = (_as_problem(k, x, threads, starts[k], options) for k, x in enumerate(items))
-        for group in _groups(checked, threads):
-            for result in _solve_group(group, controls, deadline, threads):
-                results.append(result)
+        jobs = map(partial(_as_job, threads, options, callback is None), count(), items, starts)
+        for small, group in groupby(jobs, itemgetter(0)):
+            work = map(itemgetter(1), group)
+            if small:
+                team, counter = min(threads, len(items)), count_problems(bar, len(results))
+                results += driver.solve_each(work, with_time_left(), Result, team, counter)
+                continue
+            for problem, start in work:
+                results.append(problem._run(with_time_left(), start, None))
                 if bar is not None:
-                    bar.update()
+                    bar.update(len(results) - bar.n)
+        if bar is not None:
+            bar.update(len(results) - bar.n)
     if any(result._records is None or result._status for result in results):
         for result in results:
             result.theta[..., result._status == Status.NO_DATA] = np.nan
@@ -106,67 +118,45 @@ def solve_many(
     return results
 
 
-def _groups(problems: Iterable[_Job], threads: int) -> Iterator[list[_Job]]:
-    """Enough work to share out, and little enough that its memory is reused while in cache."""
-    group, values = [], 0
-    for job in problems:
-        group.append(job)
-        values += 500 + len(job[0]._y) * job[0]._model.n_cols
-        if values > 30_000 * threads and len(group) % threads == 0:
-            yield group
-            group, values = [], 0
-    yield group
+def _problem_of(
+    X: Any, y: Any, options: dict[str, Any], threads: int | None, solved_at_once: bool
+) -> Problem:
+    """``Problem(X, y, **options)`` by the shortest way, which shows in a small solve."""
+    plain = type(X) is type(y) is np.ndarray
+    kind = Problem if plain else problem_class(X, y, solved_at_once=solved_at_once)
+    problem = object.__new__(kind)
+    if options:
+        Problem.__init__(problem, X, y, **{"n_threads": threads} | options)
+    else:
+        problem._prepare(X, y, "semilog", "raise", threads, options)
+    return problem
 
 
-def _solve_group(
-    group: list[_Job], controls: Controls, deadline: float | None, threads: int
-) -> Iterator[Result]:
-    """Small problems share out the threads. The others use them all, one problem after another."""
-
-    def with_time_left() -> Controls:
-        left = None if deadline is None else max(0.0, deadline - time.monotonic())
-        return controls._replace(max_time=left)
-
-    small = {
-        k: _one_thread_workspace(problem)
-        for k, (problem, _) in enumerate(group)
-        if controls.observer is None and not problem._batched and driver.is_small(problem._model)
-    }
-    starts = [group[k][1] for k in small]
-    solved = iter(driver.solve_each(list(small.values()), with_time_left(), starts, threads))
-    for k, (problem, start) in enumerate(group):
-        if k in small:
-            yield Result(next(solved), problem._names)
-        else:
-            yield problem._run(with_time_left(), start, None)
-
-
-def _as_problem(k: int, item: Any, threads: int, theta0: Any, options: dict[str, Any]) -> _Job:
-    """Check item k, and return it with its start."""
+def _as_job(
+    threads: int, options: dict[str, Any], may_share: bool, k: int, item: Any, theta0: Any
+) -> tuple[bool, Any]:
+    """Check item k. Return whether it is small, and what its way of solving takes."""
     try:
-        if isinstance(item, Problem):
-            if options:
-                raise TypeError(
-                    f"a Problem has its own options, so pass {', '.join(options)} to it instead."
-                )
-        elif isinstance(item, (tuple, list)) and len(item) == 2:
-            item = Problem(item[0], item[1], n_threads=threads, **options)
-        else:
+        if isinstance(item, (tuple, list)) and len(item) == 2:
+            item = _problem_of(item[0], item[1], options, threads, False)
+        elif not isinstance(item, Problem):
             raise TypeError(f"expected a Problem or a pair (X, y), got {type(item).__name__}.")
-        return item, None if theta0 is None else item._start(theta0)
+        elif options:
+            raise TypeError(
+                f"a Problem has its own options, so pass {', '.join(options)} to it instead."
+            )
+        start = None if theta0 is None else item._start(theta0)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"problems[{k}]: {error}") from error
+    if may_share and not item._batched and queue.is_small(item._model):
+        return True, (item._workspace(), start, item._names)
+    return False, (item, start)
 
 
-def _starts(theta0: Any, count: int) -> Sequence[Any]:
+def _starts(theta0: Any, n: int) -> Sequence[Any]:
     if not (isinstance(theta0, list | tuple) and any(x is None or np.ndim(x) for x in theta0)):
-        return [theta0] * count
-    if len(theta0) != count:
-        raise ValueError(f"theta0 has {len(theta0)} starts, but there are {count} problems.")
+        return [theta0] * n
+    if len(theta0) != n:
+        raise ValueError(f"theta0 has {len(theta0)} starts, but there are {n} problems.")
     return theta0
-
-
-def _one_thread_workspace(problem: Problem) -> Objective:
-    objective = problem._workspace()
-    return objective if objective.is_serial() else Objective(problem._model, 1)

@@ -26,8 +26,8 @@ modules = [
   'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
   'matrix', 'transposition', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
   'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'track', 'solver', 'driver', 'evaluation',
-  'remote', 'block', 'api',
+  'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'track', 'solver',
+  'queue', 'driver', 'evaluation', 'remote', 'block', 'api',
 ]
 extras = {
   'threads': openmp,

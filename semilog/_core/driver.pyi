@@ -1,5 +1,5 @@
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,9 @@ from semilog._controls import Controls
 from semilog._core.model import Model
 from semilog._core.objective import Objective
 
+_Result = TypeVar("_Result")
 OUTCOME: np.dtype[np.void]
 
-def is_small(model: Model) -> bool: ...
 def solve_one(
     objective: Objective, controls: Controls, theta0: NDArray[Any] | None
 ) -> tuple[Any, ...]: ...
@@ -22,8 +22,9 @@ def solve_batch(
     progress: Callable[[int], None] | None,
 ) -> tuple[Floats, NDArray[np.void]]: ...
 def solve_each(
-    objectives: list[Objective],
+    jobs: Iterable[tuple[Objective, NDArray[Any] | None, Any]],
     controls: Controls,
-    starts: list[NDArray[Any] | None],
+    make_result: Callable[[tuple[Any, ...], Any], _Result],
     threads: int,
-) -> list[tuple[Any, ...]]: ...
+    progress: Callable[[int], None] | None,
+) -> list[_Result]: ...

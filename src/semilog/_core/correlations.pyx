@@ -9,13 +9,9 @@ from libc.string cimport memset
 
 from semilog._core.abi cimport NEIGHBOURS, Csr
 from semilog._core.matrix cimport CsrMatrix, index_at
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, prefetch
 from semilog._core.objective cimport Objective
 from semilog._core.term cimport RowTerm
-
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* address)
 
 
 cdef inline void offer(Entry* best, int column, float correlation) noexcept nogil:
@@ -98,7 +94,7 @@ cdef class Correlations:
         cdef const Entry* entry
         cdef float factor
         for k in range(self.starts[j], self.starts[j + 1]):
-            __builtin_prefetch(self.entries + self.places[k + 8])  # a column's rows lie far apart
+            prefetch(self.entries + self.places[k + 8])  # a column's rows lie far apart
             entry = self.entries + self.places[k]
             factor, entry = entry.value, entry - 1
             while entry.column >= 0:

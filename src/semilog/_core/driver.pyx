@@ -1,19 +1,18 @@
-"""Python's way into the solver: one problem, a batch that shares X, or a list of problems."""
+"""Python's way into the solver: one problem, a batch that shares X, or a stream of problems."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN
-from posix.unistd cimport usleep
 
 import numpy as np
 
 from semilog._core.history cimport Record
-from semilog._core.memory cimport Arena, copy
+from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.model cimport Model, field_of
 from semilog._core.objective cimport Objective
+from semilog._core.queue cimport Queue, Team, is_small
 from semilog._core.solver cimport INFEASIBLE, NO_DATA, Outcome, Settings, Solver
-from semilog._core.threads cimport fetch_add, now, parts_for, run_team
+from semilog._core.threads cimport fetch_add, now, peek, publish
 
 from semilog._core.strategy import ROUTES
 
@@ -24,6 +23,8 @@ OUTCOME = np.dtype(
      ("status", "i1"), ("unique", "i1"), ("obstacle", "i1")],
     align=True,
 )
+# A solve that costs less is over before the GIL, or its memory, could pass between two threads.
+cdef double BRIEF = 4e3
 
 
 cdef Settings settings_from(controls, theta0, bint record) except *:
@@ -56,86 +57,12 @@ def solve_one(Objective objective not None, controls, theta0):
     cdef Settings settings = settings_from(controls, theta0, True)
     cdef Solver solver = Solver(objective, Arena())
     cdef Outcome outcome
-    if solve_cost(objective) < 5e3:  # winning the GIL back from another thread would take longer
+    if solve_cost(objective) < BRIEF:
         solver.solve(0, &settings, &outcome)
     else:
         with nogil:
             solver.solve(0, &settings, &outcome)
     return result_of(solver, &outcome)
-
-
-cdef void work_task(void* queue, int part, int parts) noexcept with gil:
-    (<Queue>queue).work_safely(part)
-
-
-cdef class Queue:
-    """Threads take chunks of problems until none is left. No answer depends on which took it."""
-
-    cdef Py_ssize_t size, chunk, taken, done, working
-    cdef bint cancelled
-    cdef double next_report
-    cdef object error, progress
-
-    cdef int run(self, Py_ssize_t size, double cost, int threads, progress) except -1:
-        cdef int parts = min(parts_for(size * cost, threads), size)
-        self.size, self.progress, self.next_report = size, progress, now() + 0.1
-        self.chunk = max(1, min(<Py_ssize_t>(5e5 / cost), 64, size // (4 * parts)))
-        with nogil:
-            run_team(work_task, <void*>self, parts)
-        error, self.error = self.error, None
-        if error is not None:
-            raise error
-        if progress is not None:
-            progress(size)
-        return 0
-
-    cdef void work_safely(self, int part) noexcept:
-        try:
-            fetch_add(&self.working, 1)
-            try:
-                self.work(part == 0)
-            finally:
-                fetch_add(&self.working, -1)
-            if part == 0:
-                with nogil:
-                    self.wait()
-        except BaseException as error:
-            if self.error is None:
-                self.error, self.cancelled = error, True
-
-    cdef int wait(self) except -1 nogil:
-        """Only the calling thread sees Ctrl-C, so it keeps watch until the others finish."""
-        cdef double began = now()
-        while fetch_add(&self.working, 0):
-            if now() > began + 1e-3:
-                usleep(500)
-                self.report()
-        return 0
-
-    cdef int report(self) except -1 nogil:
-        if now() >= self.next_report:
-            with gil:
-                self.next_report = now() + 0.1
-                PyErr_CheckSignals()
-                if self.progress is not None:
-                    self.progress(self.done)
-        return 0
-
-    cdef Py_ssize_t take(self, Py_ssize_t finished, bint leading) except -1 nogil:
-        """The first problem of this thread's next chunk; `size` or more if there is none."""
-        fetch_add(&self.done, finished)
-        if leading:
-            self.report()
-        return self.size if self.cancelled else fetch_add(&self.taken, self.chunk)
-
-    cdef int work(self, bint leading) except -1:
-        return 0
-
-
-cpdef bint is_small(Model model):
-    """Whether to give each thread a problem of its own. A large one keeps them all busy by itself,
-    in less memory, and the Python code behind an operator is only ever called from one thread."""
-    return model.matrix is not None and model.matrix.threadable and model.matrix.pass_cost < 2e5
 
 
 cdef double solve_cost(Objective objective):
@@ -144,28 +71,23 @@ cdef double solve_cost(Objective objective):
 
 @cython.final
 cdef class Batch(Queue):
-    cdef Model model
     cdef Objective first
     cdef Settings settings
     cdef double* theta
     cdef Outcome* outcomes
 
-    cdef int work(self, bint leading) except -1:
-        cdef Objective objective = self.first if leading else Objective(self.model, 1)
-        cdef Solver solver = Solver(objective, Arena())
-        cdef Py_ssize_t j, k, start, count = 0, p = objective.p
+    cdef object workspace(self, bint leading):
+        cdef Objective objective = self.first if leading else Objective(self.first.model, 1)
         objective.watch.cancelled = &self.cancelled
-        with nogil:
-            start = self.take(0, leading)
-            while start < self.size:
-                count = min(self.chunk, self.size - start)
-                for k in range(start, start + count):
-                    solver.solve(k, &self.settings, self.outcomes + k)
-                    for j in range(p):
-                        self.theta[k * p + j] = (
-                            NAN if self.outcomes[k].status == NO_DATA else solver.track.at.theta[j]
-                        )
-                start = self.take(count, leading)
+        return Solver(objective, Arena())
+
+    cdef int do(self, void* solver, Py_ssize_t problem) except -1 nogil:
+        cdef Py_ssize_t p = self.first.p
+        (<Solver>solver).solve(problem, &self.settings, self.outcomes + problem)
+        if self.outcomes[problem].status == NO_DATA:
+            fill(self.theta + problem * p, NAN, p)
+        else:
+            copy(self.theta + problem * p, (<Solver>solver).track.at.theta, p)
         return 0
 
 
@@ -174,55 +96,130 @@ def solve_batch(Model model not None, controls, theta0, progress):
     cdef Batch batch = Batch()
     cdef cnp.ndarray theta = np.empty((model.n_problems, model.n_cols))
     cdef cnp.ndarray outcomes = np.empty(model.n_problems, OUTCOME)
-    batch.model, batch.settings = model, settings_from(controls, theta0, False)
+    batch.settings, batch.progress = settings_from(controls, theta0, False), progress
     batch.theta = <double*>cnp.PyArray_DATA(theta)
     batch.outcomes = <Outcome*>cnp.PyArray_DATA(outcomes)
     cdef bint small = is_small(model)
     batch.first = Objective(model, 1 if small else model.threads)
-    if model.n_problems:
-        threads = model.threads if small and not batch.settings.observer else 1
-        batch.run(model.n_problems, solve_cost(batch.first), threads, progress)
+    threads = model.threads if small and not batch.settings.observer else 1
+    batch.share_out(model.n_problems, solve_cost(batch.first), threads)
+    if progress is not None:
+        progress(model.n_problems)
     return theta.T, outcomes
 
 
+cdef struct Slot:
+    void* solver
+    Settings settings
+    Outcome outcome
+    Py_ssize_t claims  # 0 from when it is offered until a thread takes it
+    Py_ssize_t solved
+    char[64] padding
+
+
 @cython.final
-cdef class Collection(Queue):
-    cdef void** solvers
-    cdef Settings* settings
-    cdef Outcome* outcomes
+cdef class Stream(Team):
+    """The leading thread checks problems in Python, while the others solve those it has offered.
+
+    Problems pass through a short ring of slots, so their memory is reused while still in cache.
+    """
+
+    cdef object jobs, make_result
+    cdef list results
+    cdef list held  # what each slot points into
+    cdef Settings settings
+    cdef Slot* slots
+    cdef Py_ssize_t n_slots
+    cdef Py_ssize_t closed
 
     cdef int work(self, bint leading) except -1:
-        cdef Py_ssize_t k, start, count
+        cdef double since = now()
+        cdef Py_ssize_t k = 0
+        if leading:
+            try:
+                return self.lead()
+            finally:
+                fetch_add(&self.closed, 1)
         with nogil:
-            start = self.take(0, leading)
-            while start < self.size:
-                count = min(self.chunk, self.size - start)
-                for k in range(start, start + count):
-                    (<Solver>self.solvers[k]).solve(0, self.settings + k, self.outcomes + k)
-                start = self.take(count, leading)
+            while not peek(&self.closed):
+                k = self.solve_next(k + 1)
+                if k >= 0:
+                    since = now()
+                else:
+                    self.idle(since, False)
         return 0
 
+    cdef Py_ssize_t solve_next(self, Py_ssize_t first) except -2 nogil:
+        """Solve the next problem on offer from slot `first` on, and return its slot, or -1."""
+        cdef Py_ssize_t k
+        cdef Slot* slot
+        for k in range(first, first + self.n_slots):
+            slot = self.slots + k % self.n_slots
+            if not peek(&slot.claims) and not fetch_add(&slot.claims, 1):
+                (<Solver>slot.solver).solve(0, &slot.settings, &slot.outcome)
+                fetch_add(&slot.solved, 1)
+                return k % self.n_slots
+        return -1
 
-def solve_each(list objectives not None, controls, list starts not None, int threads):
-    """What `solve_one` returns, for each of some one-threaded objectives. They are used up.
+    cdef int lead(self) except -1:
+        cdef Py_ssize_t k, count = 0
+        cdef Objective objective
+        cdef Solver solver
+        cdef Slot* slot
+        for objective, theta0, tag in self.jobs:
+            if not objective.is_serial():
+                objective = Objective(objective.model, 1)
+            k, slot = count % self.n_slots, self.slots + count % self.n_slots
+            if count >= self.n_slots and not self.collect(k):
+                return 0
+            solver = Solver(objective, Arena())
+            self.held[k] = solver, theta0, tag
+            objective.watch.cancelled = &self.cancelled
+            slot.solver, slot.settings, slot.solved = <void*>solver, self.settings, 0
+            slot.settings.theta0 = field_of(theta0)
+            if solve_cost(objective) < BRIEF:
+                solver.solve(0, &slot.settings, &slot.outcome)
+                slot.solved = 1
+            else:
+                publish(&slot.claims, 0)
+            count += 1
+        for k in range(max(count - self.n_slots, 0), count):
+            if not self.collect(k % self.n_slots):
+                break
+        return 0
 
-    Everything that needs the GIL is done before and after, so that the threads never queue for it.
+    cdef int collect(self, Py_ssize_t k) except -1:
+        """Help until slot k is solved, and take its result. False if another thread has failed."""
+        cdef Slot* slot = self.slots + k
+        cdef double since
+        if not peek(&slot.solved):
+            with nogil:
+                since = now()
+                while not (peek(&slot.solved) or self.cancelled):
+                    if self.solve_next(k) < 0:
+                        self.idle(since, True)
+        if self.cancelled:
+            return False
+        fields = result_of(<Solver>slot.solver, &slot.outcome)
+        self.results.append(self.make_result(fields, self.held[k][2]))
+        self.done += 1
+        self.report()
+        return True
+
+
+def solve_each(jobs, controls, make_result, int threads, progress):
+    """Solve each job, which is an objective that gets used up, a start and a tag.
+
+    Return, in order, what `make_result` makes of each tag and of what `solve_one` would return.
     """
-    cdef Collection queue = Collection()
-    cdef Settings settings = settings_from(controls, None, True)
-    cdef Py_ssize_t k, n = len(objectives)
+    cdef Stream stream = Stream()
     cdef Arena arena = Arena()
-    cdef Solver solver
-    cdef double cost = 0
-    queue.solvers = <void**>arena.take(n * sizeof(void*))
-    queue.settings = <Settings*>arena.take(n * sizeof(Settings))
-    queue.outcomes = <Outcome*>arena.take(n * sizeof(Outcome))
-    solvers = [Solver(objective, Arena()) for objective in objectives]
-    for k, solver in enumerate(solvers):
-        queue.solvers[k], queue.settings[k] = <void*>solver, settings
-        queue.settings[k].theta0 = field_of(starts[k])
-        solver.objective.watch.cancelled = &queue.cancelled
-        cost += solve_cost(solver.objective)
-    if n:
-        queue.run(n, cost / n, threads, None)
-    return [result_of(<Solver>queue.solvers[k], queue.outcomes + k) for k in range(n)]
+    cdef Py_ssize_t k
+    stream.jobs, stream.make_result, stream.results = jobs, make_result, []
+    stream.n_slots, stream.progress = 4 * threads, progress
+    stream.settings, stream.held = settings_from(controls, None, True), [None] * stream.n_slots
+    stream.slots = <Slot*>arena.take(stream.n_slots * sizeof(Slot))
+    for k in range(stream.n_slots):
+        stream.slots[k].claims = 1
+    stream.run(threads)
+    return stream.results

@@ -1,5 +1,6 @@
 """Python's way to an objective's values and derivatives. Arrays are contiguous float64."""
 
+cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
 
@@ -11,6 +12,7 @@ from semilog._core.linalg cimport mirror
 from semilog._core.memory cimport copy, fill
 from semilog._core.model cimport read
 from semilog._core.objective cimport Objective
+from semilog._core.queue cimport Queue, is_small
 from semilog._core.term cimport PREDICT, RowTerm
 from semilog._core.threads cimport now, poll
 
@@ -103,7 +105,59 @@ cdef int write_rows(RowTerm data, const double* theta, RowOutputs* out) except -
 
 
 cdef inline double* part(cnp.ndarray array, Py_ssize_t k) noexcept nogil:
+    if array is None:
+        return NULL
     return <double*>(cnp.PyArray_BYTES(array) + k * cnp.PyArray_STRIDE(array, 0))
+
+
+cdef class Question(Queue):
+    """Something to work out for each problem, which is the first axis of every array."""
+
+    cdef Objective objective
+
+    cdef int ask(self, Objective objective, Py_ssize_t count) except -1:
+        if count == 1:
+            with nogil:
+                self.do(<void*>objective, 0)
+            return 0
+        cdef int threads = objective.threads if is_small(objective.model) else 1
+        self.objective = objective
+        if threads > 1 and not objective.is_serial():
+            self.objective = Objective(objective.model, 1)
+        return self.share_out(count, 100 + objective.pass_cost, threads)
+
+    cdef object workspace(self, bint leading):
+        return self.objective if leading else Objective(self.objective.model, 1)
+
+
+@cython.final
+cdef class Derivatives(Question):
+    cdef cnp.ndarray theta, value, gradient, v, second, prior
+
+    cdef int do(self, void* objective, Py_ssize_t k) except -1 nogil:
+        return self.answer(<Objective>objective, k)
+
+    cdef int answer(self, Objective objective, Py_ssize_t k) except -1 nogil:
+        cdef Py_ssize_t p = objective.p
+        cdef double* slope = NULL
+        cdef Change change
+        cdef Band H = Band(part(self.second, k), p, p - 1, p)
+        if self.theta is not None:
+            objective.load(k)
+            slope = part(self.gradient, k)
+            objective.evaluate(part(self.theta, k), slope, &change)
+            part(self.value, k)[0] = change.value
+        if self.prior is not None and objective.prior is not None:
+            copy(part(self.prior, k), (<RowTerm>objective.prior).curvature, p)
+        if part(self.value, k)[0] == INFINITY:
+            fill(slope, NAN, p if slope else 0)
+            fill(H.data, NAN, 0 if not H.data else p * p if self.v is None else p)
+        elif self.v is not None:
+            objective.product(part(self.v, k), H.data)
+        elif H.data:
+            objective.hessian(&H, NULL)
+            mirror(&H)
+        return 0
 
 
 def derivatives(
@@ -115,33 +169,36 @@ def derivatives(
     `second` gets the Hessian times v or, with no v, the Hessian, and `prior` the curvatures of the
     prior. Both need `gradient`. With no theta, `value` and `gradient` are those of the last call.
     """
-    cdef Py_ssize_t k, count = len(value), p = objective.p
-    cdef double* slope = NULL
-    cdef Change change
-    cdef Band H
-    with nogil:
-        for k in range(count):
-            if theta is not None:
-                objective.load(k)
-                if gradient is not None:
-                    slope = part(gradient, k)
-                objective.evaluate(part(theta, k), slope, &change)
-                part(value, k)[0] = change.value
-            if prior is not None and objective.prior is not None:
-                copy(part(prior, k), (<RowTerm>objective.prior).curvature, p)
-            if part(value, k)[0] == INFINITY:
-                if slope:
-                    fill(slope, NAN, p)
-                if second is not None:
-                    fill(part(second, k), NAN, p * p if v is None else p)
-            elif v is not None:
-                objective.product(part(v, k), part(second, k))
-            elif second is not None:
-                H = Band(part(second, k), p, p - 1, p)
-                objective.hessian(&H, NULL)
-                mirror(&H)
-            if k % 64 == 63 or objective.pass_cost > 1e4:
-                poll(&objective.watch, now())
+    cdef Derivatives question = Derivatives.__new__(Derivatives)
+    question.theta, question.value, question.gradient = theta, value, gradient
+    question.v, question.second, question.prior = v, second, prior
+    question.ask(objective, len(value))
+
+
+@cython.final
+cdef class ByRow(Question):
+    cdef cnp.ndarray theta, prediction, losses, slopes, curvatures, weights, bounds
+    cdef bint loaded
+
+    cdef int do(self, void* objective, Py_ssize_t k) except -1 nogil:
+        return self.answer(<Objective>objective, k)
+
+    cdef int answer(self, Objective objective, Py_ssize_t k) except -1 nogil:
+        cdef RowOutputs outputs = RowOutputs(
+            part(self.losses, k), part(self.slopes, k), part(self.curvatures, k), NULL
+        )
+        if not self.loaded:
+            objective.load(k)
+        if self.prediction is not None:
+            write_prediction(objective, part(self.theta, k), part(self.prediction, k))
+        if self.losses is not None:
+            write_rows(<RowTerm>objective.data, part(self.theta, k), &outputs)
+        if self.weights is not None:
+            write_weights(<RowTerm>objective.data, part(self.weights, k))
+        if self.bounds is not None:
+            copy(part(self.bounds, k), objective.lower, objective.p)
+            copy(part(self.bounds, k) + objective.p, objective.upper, objective.p)
+        return 0
 
 
 def by_row(
@@ -151,26 +208,12 @@ def by_row(
 ):
     """Fill the outputs for each problem, or just the `loaded` one, on every array's first axis.
 
-    `slopes` and `curvatures`, the derivatives of the weighted `losses`, need those and each other.
+    `slopes` and `curvatures` are the derivatives of the weighted `losses`, and need them.
     """
-    cdef RowTerm data = <RowTerm?>objective.data
-    cdef Py_ssize_t k, count = len(theta), p = objective.p
-    cdef RowOutputs outputs = RowOutputs(NULL, NULL, NULL, NULL)
-    with nogil:
-        for k in range(count):
-            if not loaded:
-                objective.load(k)
-            if prediction is not None:
-                write_prediction(objective, part(theta, k), part(prediction, k))
-            if slopes is not None:
-                outputs = RowOutputs(NULL, part(slopes, k), part(curvatures, k), NULL)
-            if losses is not None:
-                outputs.value = part(losses, k)
-                write_rows(data, part(theta, k), &outputs)
-            if weights is not None:
-                write_weights(data, part(weights, k))
-            if bounds is not None:
-                copy(part(bounds, k), objective.lower, p)
-                copy(part(bounds, k) + p, objective.upper, p)
-            if k % 64 == 63 or objective.pass_cost > 1e4:
-                poll(&objective.watch, now())
+    cdef ByRow question = ByRow.__new__(ByRow)
+    if not isinstance(objective.data, RowTerm):
+        raise TypeError("The rows of this objective are held elsewhere.")
+    question.theta, question.prediction, question.losses = theta, prediction, losses
+    question.slopes, question.curvatures, question.weights = slopes, curvatures, weights
+    question.bounds, question.loaded = bounds, loaded
+    question.ask(objective, len(theta))

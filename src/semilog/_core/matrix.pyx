@@ -15,7 +15,7 @@ from semilog._core.abi cimport (
 )
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport lapack
-from semilog._core.memory cimport Arena, clip, fill
+from semilog._core.memory cimport Arena, clip, fill, prefetch
 from semilog._core.threads cimport parallel, parts_for, share
 
 cnp.import_array()
@@ -228,7 +228,7 @@ cdef class DenseMatrix(Matrix):
         self.full = scan_all(self, scan_dense, threads).values.low > 0
 
     cdef int take_array(self, object array) except -1:
-        cdef Py_ssize_t i, j, n = cnp.PyArray_DIM(<cnp.ndarray?>array, 0)
+        cdef Py_ssize_t i, j, first, n = cnp.PyArray_DIM(<cnp.ndarray?>array, 0)
         cdef Py_ssize_t p = cnp.PyArray_DIM(array, 1)
         cdef Py_ssize_t padded = (n + PADDING - 1) // PADDING * PADDING
         cdef const double* data = <const double*>cnp.PyArray_DATA(array)
@@ -239,9 +239,12 @@ cdef class DenseMatrix(Matrix):
             # Vectors run along lines, so short rows are worth a transposed copy.
             self.arena = Arena()
             columns = self.arena.doubles(padded * p)
-            for i in range(n):
+            for first in range(0, n, 32):  # in strips whose rows stay in the nearest cache
                 for j in range(p):
-                    columns[j * padded + i] = data[i * p + j]
+                    for i in range(4):  # this order hides the next strip from the prefetcher
+                        prefetch(data + (first + 32) * p + 32 * j + 8 * i)
+                    for i in range(first, min(first + 32, n)):
+                        columns[j * padded + i] = data[i * p + j]
             self.by_column, self.data, self.lines = True, columns, Lines(padded, NULL)
         return 0
 

@@ -1,11 +1,17 @@
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)  # any address will do
+
+
 cdef class Arena:
-    cdef list blocks
+    cdef void** newest  # of the small blocks
+    cdef tuple arrays  # the newest large block, and then likewise those before
     cdef char* cursor
     cdef Py_ssize_t left
 
-    cdef int grow(self, Py_ssize_t size) except -1
     cdef void* take(self, Py_ssize_t size) except NULL nogil
     cdef double* doubles(self, Py_ssize_t n) except NULL nogil
+    cdef int grow(self, Py_ssize_t size) except -1 nogil
+    cdef void* large_block(self, Py_ssize_t size) except NULL with gil
 
 
 cdef inline void fill(double* values, double value, Py_ssize_t n) noexcept nogil:

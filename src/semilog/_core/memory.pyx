@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
 cnp.import_array()
 
@@ -24,25 +25,19 @@ cdef extern from *:
 @cython.final
 @cython.no_gc
 cdef class Arena:
-    """Blocks come from NumPy, which asks for huge pages and reports to tracemalloc."""
+    """Small blocks need no GIL. Large ones come from NumPy, which asks for huge pages."""
 
-    def __cinit__(self):
-        self.blocks = []
-
-    cdef int grow(self, Py_ssize_t size) except -1:
-        cdef cnp.npy_intp length = max(size + ALIGNMENT - 8, <Py_ssize_t>LEAST_BLOCK)
-        cdef cnp.ndarray block = cnp.PyArray_EMPTY(1, &length, cnp.NPY_UINT8, 0)
-        cdef char* data = <char*>cnp.PyArray_DATA(block)
-        cdef Py_ssize_t skip = (-<size_t>data) % ALIGNMENT
-        self.blocks.append(block)
-        self.cursor, self.left = data + skip, length - skip
-        return 0
+    def __dealloc__(self):
+        cdef void** block
+        while self.newest:
+            block, self.newest = self.newest, <void**>self.newest[0]
+            PyMem_RawFree(block)
 
     cdef void* take(self, Py_ssize_t size) except NULL nogil:
         """Uninitialised bytes."""
         size = (max(size, 1) + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         if size > self.left:
-            grow_with_gil(self, size)
+            self.grow(max(size + ALIGNMENT, <Py_ssize_t>LEAST_BLOCK))
         self.cursor += size
         self.left -= size
         return self.cursor - size
@@ -50,6 +45,18 @@ cdef class Arena:
     cdef double* doubles(self, Py_ssize_t n) except NULL nogil:
         return <double*>self.take(n * sizeof(double))
 
+    cdef int grow(self, Py_ssize_t size) except -1 nogil:
+        cdef void** block = <void**>PyMem_RawMalloc(size) if size < 1 << 22 else NULL
+        if block:  # each begins with the address of the one before
+            block[0], self.newest = self.newest, block
+        else:
+            block = <void**>self.large_block(size)
+        cdef Py_ssize_t skip = ALIGNMENT - <size_t>block % ALIGNMENT
+        self.cursor, self.left = <char*>block + skip, size - skip
+        return 0
 
-cdef int grow_with_gil(Arena arena, Py_ssize_t size) except -1 with gil:
-    return arena.grow(size)
+    cdef void* large_block(self, Py_ssize_t size) except NULL with gil:
+        cdef cnp.npy_intp length = size
+        block = cnp.PyArray_EMPTY(1, &length, cnp.NPY_UINT8, 0)
+        self.arrays = block, self.arrays
+        return cnp.PyArray_DATA(block)

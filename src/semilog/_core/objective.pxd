@@ -39,6 +39,7 @@ cdef class Objective:
     cdef Py_ssize_t n_unseen
     cdef bint warm  # whether the start is known to be near the right face
 
+    cdef bint is_serial(self) noexcept
     cdef int load(self, Py_ssize_t problem) except -1 nogil
     cdef void load_region(self, Py_ssize_t problem) noexcept nogil
     cdef int relax(self, int stage) except -1 nogil

@@ -59,7 +59,7 @@ cdef class Objective:
         ) and model.remote is None
         self.has_barrier = model.loss.barrier or self.prior is not None
 
-    def is_serial(self):
+    cdef bint is_serial(self) noexcept:
         """Whether solving it gives the bits that one thread would."""
         return self.threads == 1 or (
             parts_for(max(self.gram_cost, self.pass_cost), 2) == 1 and self.p < 128

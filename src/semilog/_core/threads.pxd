@@ -18,8 +18,12 @@ cdef int poll(Watch* watch, double time) except -1 nogil
 cdef extern from * nogil:
     """
     #define fetch_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_SEQ_CST)
+    #define peek(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+    #define publish(counter, n) __atomic_store_n(counter, n, __ATOMIC_RELEASE)
     """
     Py_ssize_t fetch_add(Py_ssize_t* counter, Py_ssize_t n)
+    Py_ssize_t peek(const Py_ssize_t* counter)
+    void publish(Py_ssize_t* counter, Py_ssize_t n)
 
 
 cdef inline double now() noexcept nogil:

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 import numpy as np
 
 from semilog._core.matrix cimport index_at
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, prefetch
 from semilog._core.threads cimport parallel, parts_for, share
 
 cnp.import_array()
@@ -18,10 +18,6 @@ cnp.import_array()
 ctypedef fused index:
     int32_t
     int64_t
-
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* address)
 
 
 cdef enum:
@@ -61,7 +57,7 @@ cdef inline void fetch(const void* first, Py_ssize_t size) noexcept nogil:
     """Runs this short end before the processor would see them coming."""
     cdef Py_ssize_t line
     for line in range(min(size // 64 + 1, 16)):
-        __builtin_prefetch(<const char*>first + 64 * line)
+        prefetch(<const char*>first + 64 * line)
 
 
 cdef bint fill_rows(
