@@ -1,5 +1,6 @@
 """Each problem's loss and derivatives at its own point, in theta or in its logarithm."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Points:
         # A row with n entries fills n * n of the Hessian. If those cannot fit, fail now.
         np.empty(int(max(np.diff(A.indptr).max() for A in terms)) ** 2)
         curvatures = evaluation.curvatures(self.objective)
-        H: Any = sum(A.T @ (sp.diags_array(d) @ A) for A, d in zip(terms, curvatures, strict=True))
+        H: Any = sum(map(_sparse_gram, terms, curvatures))
         if value == np.inf:
             H = H * np.nan
         if self.log:
@@ -89,3 +90,10 @@ class Points:
         out: dict[str, Any] = {name: np.empty(shape)}
         evaluation.by_row(self.objective, self.theta, **out)
         return out[name]
+
+
+def _sparse_gram(A: sp.csr_array, weights: Floats) -> Any:
+    """A' diag(weights) A, in strips of about a fifth of a second, between which Ctrl-C is seen."""
+    weighted, lengths = sp.csr_array(A.T @ sp.diags_array(weights)), np.diff(A.indptr).astype(float)
+    edges = np.linspace(0, A.shape[1], 2 + int(lengths @ lengths / 3e7)).astype(int)
+    return sp.vstack([weighted[first:last] @ A for first, last in pairwise(edges)], "csr")

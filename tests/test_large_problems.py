@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, nnls
 
@@ -153,3 +154,26 @@ def test_a_box_with_rows_a_billion_times_narrower_than_the_rest_is_entered():
     result = semilog.solve(X, y, prediction_bounds=(low, high))
     assert result.converged
     assert np.all((low < X @ result.theta) & (X @ result.theta < high))
+
+
+def hidden_trade(seed):
+    """A few columns all but repeat others, so the minimum lies far along a very slight slope."""
+    rng = np.random.default_rng(seed)
+    p = rng.choice([300, 1200])
+    X = scattered(rng, 5 * p, p, 6).toarray()
+    X[:, 0] += rng.choice([0, 0.3]) * rng.random(5 * p)  # a column that holds much of the data
+    for j in range(rng.choice([1, 3, 20])):
+        twin = X[:, [j, j + 40]] @ [1, rng.choice([0, 1])]
+        X[:, -1 - j] = twin * (1 + 10 ** rng.uniform(-8, -2) * rng.uniform(-1, 1, 5 * p))
+    y = X @ rng.lognormal(0, rng.choice([0.3, 2]), p)
+    return sp.csr_array(X), y * rng.lognormal(0, rng.choice([1e-3, 0.03, 0.3]), 5 * p)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 18, 29, 115, 159])
+@pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
+def test_matrix_free_steps_are_not_fooled_by_a_hidden_trade(seed):
+    X, y = hidden_trade(seed)
+    best = semilog.Problem(X, y).solve(_route="active_set", tol=1e-11).loss
+    for matrix in X, opaque(X):
+        result = semilog.Problem(matrix, y).solve(_route="matrix_free", max_iter=400)
+        assert result.loss - best <= (1e-8 * best if result.converged else result.gap)

@@ -21,6 +21,19 @@ cdef inline bint is_run(const index* columns, Py_ssize_t n) noexcept nogil:
     return n > 0 and (columns[n - 1] - columns[0] == n - 1) & (n >= 8)
 
 
+cdef inline const double* values_at(const Csr* A, Py_ssize_t place) noexcept nogil:
+    """Where all values are equal, the first few serve for any, and stay in cache."""
+    return A.data + (0 if A.uniform else place)
+
+
+cdef inline vec gather(const double* v, const index* columns) noexcept nogil:
+    cdef vec values = splat(0)
+    cdef int j
+    for j in range(LANES):
+        set_lane(values, j, v[columns[j]])
+    return values
+
+
 cdef void shape_of(
     const index* indices, const index* indptr, Py_ssize_t rows, CsrShape* shape
 ) noexcept nogil:
@@ -53,19 +66,19 @@ cdef void shape_of(
 
 
 cdef void forward_of(
-    const double* data, const index* indices, const index* indptr, Py_ssize_t rows,
+    const Csr* A, const index* indices, const index* indptr, Py_ssize_t rows,
     const double* v, double* out,
 ) noexcept nogil:
     cdef double products[FLAT + SHORT]
     cdef Py_ssize_t i, k, n, first = indptr[0]
     cdef const double* x
     cdef const index* columns
-    cdef double a, b, c, d
+    cdef double a
     cdef vec total
     if are_short(indptr, rows):
-        n = indptr[rows] - first
+        x, columns, n = values_at(A, first), indices + first, indptr[rows] - first
         for k in range(n):
-            products[k] = data[first + k] * v[indices[first + k]]
+            products[k] = x[k] * v[columns[k]]
         memset(products + n, 0, SHORT * sizeof(double))
         for i in range(rows):
             x, n = products + (indptr[i] - first), indptr[i + 1] - indptr[i]
@@ -78,19 +91,16 @@ cdef void forward_of(
             out[i] += a
         return
     for i in range(rows):
-        x, columns, n = data + indptr[i], indices + indptr[i], indptr[i + 1] - indptr[i]
+        x, columns, n = values_at(A, indptr[i]), indices + indptr[i], indptr[i + 1] - indptr[i]
         if is_run(columns, n):
             out[i] += dot(x, v + columns[0], NULL, n)
             continue
-        a = b = c = d = 0
-        for k in range(0, n - 3, 4):
+        total, a = splat(0), 0
+        for k in range(n // LANES):
+            total += load(x + k * LANES) * gather(v, columns + k * LANES)
+        for k in range(n - n % LANES, n):
             a += x[k] * v[columns[k]]
-            b += x[k + 1] * v[columns[k + 1]]
-            c += x[k + 2] * v[columns[k + 2]]
-            d += x[k + 3] * v[columns[k + 3]]
-        for k in range(n - n % 4, n):
-            a += x[k] * v[columns[k]]
-        out[i] += (a + b) + (c + d)
+        out[i] += lane_sum(total) + a
 
 
 cdef inline double mapped_entry(double x, Entries entries) noexcept nogil:
@@ -99,20 +109,19 @@ cdef inline double mapped_entry(double x, Entries entries) noexcept nogil:
 
 cdef inline void scatter(
     const double* x, const index* columns, Py_ssize_t n, Entries entries, const double* factors,
-    Py_ssize_t step, double* out,
+    Py_ssize_t step, double* out, Py_ssize_t ahead,
 ) noexcept nogil:
     """out[columns] += x * factors, where a `step` of 0 repeats one factor.
 
-    With a step they are a whole block, now in cache. Memory would be idle, so fetch the next.
+    The block is in cache by now. Memory would be idle, so fetch the next, which lies `ahead`.
     """
     cdef double terms[LANES]
     cdef vec factor = splat(factors[0])
     cdef Py_ssize_t k = 0
     cdef int j
     while k + LANES <= n:
-        if step:
-            prefetch(x + k + n)
-            prefetch(columns + k + n)
+        prefetch(x + k + ahead)
+        prefetch(columns + k + ahead)
         store(terms, mapped(load(x + k), entries) * (load(factors + k) if step else factor))
         for j in range(LANES):
             out[columns[k + j]] += terms[j]
@@ -122,11 +131,11 @@ cdef inline void scatter(
 
 
 cdef void backward_of(
-    const double* data, const index* indices, const index* indptr, Py_ssize_t rows,
+    const Csr* A, const index* indices, const index* indptr, Py_ssize_t rows,
     Entries entries, const double* factors, double* out,
 ) noexcept nogil:
     cdef double spread[FLAT + SHORT]
-    cdef Py_ssize_t i, k, n, first = indptr[0]
+    cdef Py_ssize_t i, k, n, first = indptr[0], size = indptr[rows] - first
     cdef double* slots
     if are_short(indptr, rows):
         for i in range(rows):
@@ -135,16 +144,16 @@ cdef void backward_of(
                 store(slots + k * LANES, splat(factors[i]))
             for k in range(SHORT, n):
                 slots[k] = factors[i]
-        scatter(data + first, indices + first, indptr[rows] - first, entries, spread, 1, out)
+        scatter(values_at(A, first), indices + first, size, entries, spread, 1, out, size)
         return
     for i in range(rows):
         k, n = indptr[i], indptr[i + 1] - indptr[i]
         if factors[i] == 0:
             continue
         if entries == PLAIN and is_run(indices + k, n):
-            axpy(factors[i], data + k, NULL, out + indices[k], n)
+            axpy(factors[i], values_at(A, k), NULL, out + indices[k], n)
         else:
-            scatter(data + k, indices + k, n, entries, factors + i, 0, out)
+            scatter(values_at(A, k), indices + k, n, entries, factors + i, 0, out, size)
 
 
 cdef void gram_of(
@@ -189,9 +198,9 @@ cdef void csr_forward(
     """out += A v"""
     cdef Py_ssize_t n = stop - start
     if A.wide:
-        forward_of(A.data, <const int64_t*>A.indices, <const int64_t*>A.indptr + start, n, v, out)
+        forward_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start, n, v, out)
     else:
-        forward_of(A.data, <const int32_t*>A.indices, <const int32_t*>A.indptr + start, n, v, out)
+        forward_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start, n, v, out)
 
 
 cdef void csr_backward(
@@ -200,10 +209,10 @@ cdef void csr_backward(
 ) noexcept nogil:
     """out += A' factors"""
     if A.wide:
-        backward_of(A.data, <const int64_t*>A.indices, <const int64_t*>A.indptr + start,
+        backward_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start,
                     stop - start, entries, factors, out)
     else:
-        backward_of(A.data, <const int32_t*>A.indices, <const int32_t*>A.indptr + start,
+        backward_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start,
                     stop - start, entries, factors, out)
 
 

@@ -13,7 +13,7 @@ cdef inline vec mapped(vec x, Entries entries) noexcept nogil:
 
 cdef inline void four_dots(
     const double* block, Lines lines, Py_ssize_t first, Py_ssize_t count, Py_ssize_t length,
-    Entries entries, const double* v, double* out,
+    Entries entries, const double* v, double* out, Py_ssize_t ahead,
 ) noexcept nogil:
     cdef const double* line[4]
     cdef vec total[4]
@@ -25,6 +25,8 @@ cdef inline void four_dots(
     while i + LANES <= length:
         factor = load(v + i)
         for k in range(4):
+            if ahead:
+                prefetch(line[k] + i + ahead)
             total[k] += mapped(load(line[k] + i), entries) * factor
         i += LANES
     if i < length:
@@ -38,15 +40,15 @@ cdef inline void four_dots(
 
 cdef void dots(
     const double* block, Lines lines, Py_ssize_t count, Py_ssize_t length, Entries entries,
-    const double* v, double* out,
+    const double* v, double* out, Py_ssize_t ahead,
 ) noexcept nogil:
-    """out[k] += line k . v"""
+    """out[k] += line k . v, while fetching what lies `ahead` of each value, unless that is 0."""
     cdef Py_ssize_t k
     for k in range(0, count, 4):
-        if entries == PLAIN:  # a constant here takes the choice out of the inner loop
-            four_dots(block, lines, k, count, length, PLAIN, v, out)
+        if entries == PLAIN and not ahead:  # constants take the choices out of the inner loop
+            four_dots(block, lines, k, count, length, PLAIN, v, out, 0)
         else:
-            four_dots(block, lines, k, count, length, entries, v, out)
+            four_dots(block, lines, k, count, length, entries, v, out, ahead)
 
 
 cdef inline void combine_strip(

@@ -88,6 +88,7 @@ cdef struct Csr:
     const void* indices
     const void* indptr
     bint wide  # 64-bit indices
+    bint uniform  # all values are equal, as in a table of which trips use which links
 
 
 cdef struct CsrShape:
@@ -145,7 +146,7 @@ cdef struct Kernels:
     void (*clamp)(const double*, const double*, double*, Py_ssize_t) noexcept nogil
 
     void (*dots)(
-        const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*
+        const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*, Py_ssize_t
     ) noexcept nogil
     void (*combine)(
         const double*, Lines, Py_ssize_t, Py_ssize_t, Entries, const double*, double*

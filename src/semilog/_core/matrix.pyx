@@ -297,16 +297,18 @@ cdef class DenseMatrix(Matrix):
         if self.by_column:
             kernels.combine(block, self.lines, self.n_stored, stop - start, PLAIN, v, out)
         else:
-            kernels.dots(block, self.lines, stop - start, self.n_stored, PLAIN, v, out)
+            kernels.dots(block, self.lines, stop - start, self.n_stored, PLAIN, v, out, 0)
 
     cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out
     ) noexcept nogil:
         cdef const double* block = self.from_row(start)
-        if self.by_column:
-            kernels.dots(block, self.lines, self.n_stored, stop - start, entries, factors, out)
+        cdef Py_ssize_t ahead, n = stop - start, p = self.n_stored
+        if self.by_column:  # memory would be idle while this block is read again, so fetch the next
+            ahead = n if self.n_rows * p > 8 * IN_CACHE else 0
+            kernels.dots(block, self.lines, p, n, entries, factors, out, ahead)
         else:
-            kernels.combine(block, self.lines, stop - start, self.n_stored, entries, factors, out)
+            kernels.combine(block, self.lines, n, p, entries, factors, out)
 
     cdef void stored_gram(
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
@@ -362,13 +364,15 @@ cdef class CsrMatrix(Matrix):
     ):
         self.data, self.indices, self.indptr = data, indices, indptr
         self.csr = Csr(<const double*>cnp.PyArray_DATA(data), cnp.PyArray_DATA(indices),
-                       cnp.PyArray_DATA(indptr), cnp.PyArray_ITEMSIZE(indices) == 8)
+                       cnp.PyArray_DATA(indptr), cnp.PyArray_ITEMSIZE(indices) == 8, False)
         self.n_rows, self.threadable = cnp.PyArray_DIM(indptr, 0) - 1, True
         self.n_cols = self.n_stored = n_cols
         cdef Py_ssize_t entries = index_at(self.csr.indptr, self.csr.wide, self.n_rows)
         self.block = min(max(32768 * self.n_rows // (entries + 1) // PADDING * PADDING, 8), 256)
         self.pass_cost = 0.8 * entries + 3.0 * self.n_rows
-        cdef CsrShape shape = scan_all(self, scan_csr, threads).shape
+        cdef Findings found = scan_all(self, scan_csr, threads)
+        cdef CsrShape shape = found.shape
+        self.csr.uniform = self.finite and found.values.low == found.values.high
         self.in_range = shape.least_index >= 0 and shape.greatest_index < n_cols
         self.canonical = shape.disorders == 0
         self.reach, self.singletons, self.pairs = shape.reach, shape.singletons, shape.pairs

@@ -6,7 +6,7 @@ cdef class Arena:
     cdef void** newest  # of the small blocks
     cdef tuple arrays  # the newest large block, and then likewise those before
     cdef char* cursor
-    cdef Py_ssize_t left
+    cdef Py_ssize_t left, taken
 
     cdef void* take(self, Py_ssize_t size) except NULL nogil
     cdef double* doubles(self, Py_ssize_t n) except NULL nogil

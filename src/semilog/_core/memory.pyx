@@ -11,14 +11,17 @@ cdef extern from *:
     """
     #ifdef SEMILOG_BOUNDSCHECK  /* a block for each request, so that a sanitizer sees its ends */
     #define LEAST_BLOCK 0
+    #define MOST_SPARE 0
     #define ALIGNMENT 8
     #else
     #define LEAST_BLOCK 16384
+    #define MOST_SPARE (1 << 24)
     #define ALIGNMENT 64
     #endif
     """
     enum:
         LEAST_BLOCK
+        MOST_SPARE
         ALIGNMENT
 
 
@@ -37,7 +40,9 @@ cdef class Arena:
         """Uninitialised bytes."""
         size = (max(size, 1) + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         if size > self.left:
-            self.grow(max(size + ALIGNMENT, <Py_ssize_t>LEAST_BLOCK))
+            # Blocks grow, so that a large problem's many vectors come to share huge pages.
+            self.grow(max(size + ALIGNMENT, <Py_ssize_t>LEAST_BLOCK, min(self.taken, MOST_SPARE)))
+        self.taken += size
         self.cursor += size
         self.left -= size
         return self.cursor - size

@@ -22,7 +22,6 @@ cdef class Neighbours:
     cdef int* changed
     cdef int* listed  # the free columns
     cdef bint* dirty
-    cdef double damping
 
     cdef double cost(self, double free_share) noexcept nogil
     cdef int allocate(self) except -1 nogil
@@ -31,6 +30,7 @@ cdef class Neighbours:
     cdef void sweep_part(self, int part, int parts) noexcept nogil
     cdef void choose(self, Py_ssize_t j, Py_ssize_t additions, float* row) noexcept nogil
     cdef void list_users(self) noexcept nogil
-    cdef void restrict(self, const double* free, double damping) noexcept nogil
+    cdef void note_users(self, Py_ssize_t j, const double* free) noexcept nogil
+    cdef void restrict(self, const double* free) noexcept nogil
     cdef double apply(self, const double* root, const double* v, double* out) noexcept nogil
     cdef void apply_part(self, int part, int parts) noexcept nogil

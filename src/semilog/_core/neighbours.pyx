@@ -9,7 +9,7 @@ use it are redone.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from semilog._core.abi cimport NEIGHBOUR_PAIRS, NEIGHBOURS
 from semilog._core.correlations cimport Correlations, Entry
@@ -17,6 +17,8 @@ from semilog._core.dispatch cimport kernels
 from semilog._core.memory cimport Arena, fill
 from semilog._core.objective cimport Objective
 from semilog._core.threads cimport now, parallel, parts_for, poll, share
+
+cdef double DAMPING = 0.01  # without it, steps overshoot too many bounds
 
 
 cdef void apply_task(void* context, int part, int parts) noexcept nogil:
@@ -33,7 +35,7 @@ cdef void regress_task(void* context, int part, int parts) noexcept nogil:
 
 cdef inline void regress_part(Neighbours self, int part, int parts) noexcept nogil:
     cdef Py_ssize_t first = share(self.n_changed, part, parts)
-    kernels.regress(self.grams, self.neighbours, self.free, self.damping, self.changed + first,
+    kernels.regress(self.grams, self.neighbours, self.free, DAMPING, self.changed + first,
                     share(self.n_changed, part + 1, parts) - first, self.factor)
 
 
@@ -77,7 +79,7 @@ cdef class Neighbours:
         if not self.rows:
             self.allocate()
         for j in range(self.p):
-            self.scaled[j], self.free[j] = root[j] * free[j], -1
+            self.scaled[j], self.free[j], self.dirty[j] = root[j] * free[j], -1, False
         self.free[self.p] = self.scaled[self.p] = 0
         self.correlations.gather(self.scaled, self.arena)
         self.sweep(True)
@@ -146,37 +148,51 @@ cdef class Neighbours:
             self.users[starts[j + 1]] = slot
             starts[j + 1] += 1
 
-    cdef void restrict(self, const double* free, double damping) noexcept nogil:
-        """Approximate the inverse of H + damping diag(H) on the columns whose `free` is 1."""
-        cdef Py_ssize_t j, k
+    cdef void note_users(self, Py_ssize_t j, const double* free) noexcept nogil:
+        """List, once each, the free columns whose regressions use column j."""
+        cdef Py_ssize_t k, user
+        for k in range(self.user_starts[j], self.user_starts[j + 1]):
+            user = self.users[k] // NEIGHBOURS
+            if free[user] > 0 and not self.dirty[user]:
+                self.changed[self.n_changed], self.dirty[user] = user, True
+                self.n_changed += 1
+
+    cdef void restrict(self, const double* free) noexcept nogil:
+        """Approximate the inverse of H + DAMPING diag(H) on the columns whose `free` is 1."""
+        cdef Py_ssize_t j, first, last, n_listed = 0
+        cdef int* listed = self.listed
+        cdef bint moved = False
+        self.n_changed = 0
+        for first in range(0, self.p, 64):
+            last = min(first + 64, self.p)
+            if memcmp(free + first, self.free + first, (last - first) * sizeof(double)):
+                for j in range(first, last):
+                    if free[j] != self.free[j]:
+                        self.free[j], moved = free[j], True
+                        self.note_users(j, free)
+        if not moved:
+            return
         for j in range(self.p):
-            self.dirty[j] = damping != self.damping
-        for j in range(self.p):
-            if free[j] != self.free[j]:
-                self.free[j] = free[j]
-                for k in range(self.user_starts[j], self.user_starts[j + 1]):
-                    self.dirty[self.users[k] // NEIGHBOURS] = True
-        self.n_changed, self.n_listed, self.damping = 0, 0, damping
-        for j in range(self.p):
-            self.changed[self.n_changed] = self.listed[self.n_listed] = j
-            self.n_changed += self.dirty[j] & (free[j] != 0)
-            self.n_listed += free[j] != 0
-        parallel(regress_task, <void*>self, parts_for(100.0 * self.n_changed, self.parts))
+            listed[n_listed] = j
+            n_listed += free[j] > 0
+        self.n_listed = n_listed
+        for j in range(self.n_changed):
+            self.dirty[self.changed[j]] = False
+        parallel(regress_task, <void*>self, parts_for(50.0 * self.n_changed, self.parts))
 
     cdef double apply(self, const double* root, const double* v, double* out) noexcept nogil:
         """Return v' M v, and unless `out` is NULL write M v, for M = root G' G root."""
-        cdef int part, parts = parts_for(15.0 * self.n_listed, min(self.parts, 4))
-        cdef Py_ssize_t j, stride = self.p + 16
+        cdef int part, parts = parts_for(5.0 * self.n_listed, min(self.parts, 4))
+        cdef Py_ssize_t stride = self.p + 16
         cdef double norm = 0
-        for j in range(self.p):
-            self.scaled[j] = v[j] * root[j]
+        kernels.multiply(1, v, root, self.scaled, self.p)
         self.transposing = out != NULL
         parallel(apply_task, <void*>self, parts)
-        if out:
-            fill(out, 0, self.p)
         for part in range(parts):
             norm += self.results[part * stride + self.p + 1]
-            if out:
+        if out:
+            kernels.multiply(1, self.results, root, out, self.p)
+            for part in range(1, parts):
                 kernels.axpy(1, self.results + part * stride, root, out, self.p)
         return norm
 

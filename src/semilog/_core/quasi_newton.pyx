@@ -64,11 +64,11 @@ cdef class QuasiNewton(Method):
         if self.n_steps < self.next_build or self.drift_since_build <= 3:
             return False
         cdef double steps = self.n_steps, left = log(at.slack / (1e3 * allowed))
-        if not left > 2.3 or self.neighbours.cost(0) > 2 * steps * self.objective.pass_cost:
+        if not left > 2.3 or self.neighbours.cost(0) > 4 * steps * self.objective.pass_cost:
             return False
         if self.has_neighbours and at.slack < self.slack_at_build:
-            steps = min(steps, 0.3 * steps * left / log(self.slack_at_build / at.slack))
-        return 2 * steps * self.objective.pass_cost > self.neighbours.cost(
+            steps = min(steps, 0.15 * steps * left / log(self.slack_at_build / at.slack))
+        return 4 * steps * self.objective.pass_cost > self.neighbours.cost(
             <double>self.working_set.choose(at) / self.p
         )
 
@@ -180,7 +180,7 @@ cdef class QuasiNewton(Method):
         cdef Py_ssize_t j, p = self.p
         cdef int age, k
         if self.has_neighbours:
-            self.neighbours.restrict(self.free, 0.01)  # undamped, steps overshoot too many bounds
+            self.neighbours.restrict(self.free)
             self.spent += 25.0 * self.neighbours.n_listed + 100.0 * self.neighbours.n_changed
         self.spent += 20.0 * p
         for j in range(p):

@@ -105,7 +105,9 @@ cdef class RowTerm(Term):
         self.swept = <void*>self.matrix
         self.n_rows, self.reach = matrix.n_rows, matrix.reach
         self.has_negatives, self.best_ratio = matrix.has_negatives, 1
-        self.has_singletons = isinstance(matrix, CsrMatrix) and (<CsrMatrix>matrix).singletons
+        self.has_singletons = isinstance(matrix, CsrMatrix) and (  # enough to be worth a pass
+            8 * (<CsrMatrix>matrix).singletons >= matrix.n_cols
+        )
         self.pass_cost, self.gram_cost = matrix.pass_cost, matrix.gram_cost
         self.threads = threads if matrix.threadable else 1
         # Each extra thread has a p-sized sum to clear and merge.

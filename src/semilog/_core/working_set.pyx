@@ -65,7 +65,7 @@ cdef class WorkingSet:
         if not self.narrow.csr.data:  # only the pages that are written take memory
             k = index_at(whole.indptr, whole.wide, n) + 1
             self.narrow.csr = Csr(self.arena.doubles(k), self.arena.take(k * sizeof(int)),
-                                  self.arena.take((n + 1) * sizeof(int)), False)
+                                  self.arena.take((n + 1) * sizeof(int)), False, whole.uniform)
             self.narrow.n_rows, self.narrow.n_cols = n, self.p
             self.narrow.n_stored = self.objective.model.matrix.n_stored
         cdef double* data = <double*>self.narrow.csr.data
