@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from semilog._arrays import Floats
 from semilog._core import evaluation
-from semilog._core.matrix import CsrMatrix
+from semilog._core.csr import CsrMatrix
 from semilog._core.objective import Objective
 from semilog._matrices import to_scipy
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from semilog._arrays import FLOAT64, real_array
-from semilog._core.matrix import CsrMatrix
+from semilog._core.csr import CsrMatrix
 from semilog._matrices import Columns, as_matrix, to_scipy
 
 #: What each argument's dimensions run over.

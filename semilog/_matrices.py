@@ -8,7 +8,9 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from semilog._arrays import FLOAT64, Floats, first_few, real_array
-from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
+from semilog._core.csr import CsrMatrix
+from semilog._core.dense import DenseMatrix
+from semilog._core.matrix import Matrix
 from semilog._core.transposition import to_rows
 
 #: The largest entry must lie between this and its reciprocal, so that its square is a float.

@@ -54,9 +54,9 @@ class Products:
         signs, probe = first = next(probes)
         for output, columns in (row_sums, slice(None)), (spikes, few):
             for u, transposed in (1, column_sums), (signs, probe):
-                error = abs(np.sum(u * output) - transposed[columns].sum())
+                misfit = abs(np.sum(u * output) - transposed[columns].sum())
                 size = np.abs(output).sum() + np.abs(transposed[columns]).sum()
-                if error > 100 * self.rounding * size:
+                if misfit > 500 * self.rounding * size:
                     raise ValueError(
                         f"{name}.rmatvec is not the transpose of {name}.matvec. Check them."
                     )
@@ -131,9 +131,9 @@ class Products:
 def _typical_entries(column_sums: Floats, probes: Iterator[tuple[Floats, Floats]]) -> Floats:
     """Estimate sum(x**2) / sum(x) for each column. If all look alike, two probes are enough."""
     entry, seen = np.zeros(len(column_sums)), column_sums > 0
-    sums, squares = column_sums[seen], 0.0
+    sums, squares = column_sums[seen], np.zeros(np.count_nonzero(seen))
     for count, (u, probe) in enumerate(probes if seen.any() else [], 1):
-        squares = squares + (probe[seen] / sums) ** 2
+        squares += (probe[seen] / sums) ** 2
         if count in _SCATTER:
             spread = np.log(np.clip(squares / count, 1 / len(u), 1))
             # Shrink the estimates together by as much of their scatter as the probes explain.

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from semilog._core.matrix import CsrMatrix, Matrix
+from semilog._core.csr import CsrMatrix
+from semilog._core.matrix import Matrix
 from semilog._core.system import Layout
 from semilog._matrices import as_matrix, to_scipy
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, evaluation
-from semilog._core.matrix import CsrMatrix, DenseMatrix
+from semilog._core.csr import CsrMatrix
+from semilog._core.dense import DenseMatrix
 from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
@@ -38,8 +39,8 @@ _ZERO, _TOL = 0.0, 1e-8  # defaults, recognised by identity so that the plain ca
 class Problem:
     """Find theta >= 0 for which ``X @ theta`` is close to y.
 
-    A problem may share the caller's arrays and never changes them. It is safe to use from several
-    threads at once.
+    A problem may share the caller's arrays and never changes them. If you change them, make a new
+    one. It is safe to use from several threads at once.
 
     Any array may be a pandas or Polars frame or series. Labels are matched to those of X and y: the
     same ones in another order are aligned, and any other disagreement is an error.

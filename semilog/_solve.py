@@ -126,7 +126,8 @@ def _problem_of(
     kind = Problem if plain else problem_class(X, y, solved_at_once=solved_at_once)
     problem = object.__new__(kind)
     if options:
-        Problem.__init__(problem, X, y, **{"n_threads": threads} | options)
+        options = {"n_threads": threads, **options}
+        Problem.__init__(problem, X, y, **options)
     else:
         problem._prepare(X, y, "semilog", "raise", threads, options)
     return problem

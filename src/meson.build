@@ -23,11 +23,12 @@ numpy = declare_dependency(
 )
 
 modules = [
-  'dispatch', 'elementwise', 'memory', 'threads', 'lapack', 'linalg',
-  'matrix', 'transposition', 'model', 'term', 'terms', 'foreign', 'region', 'objective',
-  'iterate', 'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'quasi_newton', 'strategy', 'track', 'solver',
-  'queue', 'driver', 'evaluation', 'remote', 'block', 'api',
+  'dispatch', 'memory', 'threads', 'queue', 'lapack', 'linalg',
+  'matrix', 'dense', 'csr', 'foreign', 'transposition',
+  'model', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
+  'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
+  'correlations', 'neighbours', 'working_set', 'quasi_newton',
+  'strategy', 'track', 'solver', 'driver', 'evaluation', 'elementwise', 'api',
 ]
 extras = {
   'threads': openmp,

@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from semilog._core.matrix import CsrMatrix
+from semilog._core.csr import CsrMatrix
 from semilog.losses import SmoothLoss
 
 class RowLoss:

@@ -10,7 +10,9 @@ import scipy.sparse as sp
 from semilog._arrays import Floats, real_array
 from semilog._core import evaluation
 from semilog._core.block import BlockTerm
-from semilog._core.matrix import CsrMatrix, DenseMatrix, Matrix
+from semilog._core.csr import CsrMatrix
+from semilog._core.dense import DenseMatrix
+from semilog._core.matrix import Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._dask._graphs import Answer, pool
 from semilog._diagnosis import column_of

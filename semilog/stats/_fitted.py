@@ -7,7 +7,8 @@ from scipy.sparse.linalg import aslinearoperator
 
 from semilog._arrays import Floats
 from semilog._core import evaluation
-from semilog._core.matrix import CsrMatrix, DenseMatrix
+from semilog._core.csr import CsrMatrix
+from semilog._core.dense import DenseMatrix
 from semilog._derivatives import Points
 from semilog._matrices import to_scipy
 from semilog._options import by_problem

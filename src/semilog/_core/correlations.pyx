@@ -8,7 +8,7 @@ from libc.math cimport fabsf, sqrt
 from libc.string cimport memset
 
 from semilog._core.abi cimport NEIGHBOURS, Csr
-from semilog._core.matrix cimport CsrMatrix, index_at
+from semilog._core.csr cimport CsrMatrix, index_at
 from semilog._core.memory cimport Arena, prefetch
 from semilog._core.objective cimport Objective
 from semilog._core.term cimport RowTerm

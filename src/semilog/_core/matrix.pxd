@@ -1,5 +1,13 @@
-from semilog._core.abi cimport Band, Csr, Entries, Lines, Range
-from semilog._core.memory cimport Arena
+from semilog._core.abi cimport Band, CsrShape, Entries, Range
+
+
+cdef enum:
+    GRAM_ROWS = 256  # in a block of the Hessian's sum
+
+
+cdef struct Findings:
+    Range values
+    CsrShape shape
 
 
 cdef class Matrix:
@@ -15,6 +23,8 @@ cdef class Matrix:
     cdef bint full  # no entry is known to be 0
     cdef bint threadable
 
+    cdef Findings scan_all(self, int threads) except *
+    cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, Findings* found) noexcept nogil
     cdef Py_ssize_t split(self, int part, int parts) noexcept nogil
     cdef void forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
@@ -40,29 +50,9 @@ cdef class Matrix:
     cdef int check(self) except -1 nogil
 
 
-cdef class DenseMatrix(Matrix):
-    cdef object held
-    cdef Arena arena
-    cdef const double* data
-    cdef Lines lines
-    cdef bint by_column
-
-    cdef int take_array(self, object array) except -1
-    cdef int take_columns(self, list columns) except -1
-    cdef const double* from_row(self, Py_ssize_t start) noexcept nogil
-    cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, void* findings) noexcept nogil
-
-
-cdef class CsrMatrix(Matrix):
-    cdef readonly object data, indices, indptr
-    cdef readonly bint in_range, canonical
-    cdef Csr csr
-    cdef Py_ssize_t singletons
-    cdef double pairs
-
-
 cdef Range span_of(const double* values, Py_ssize_t size, int threads) except *
 
 
-cdef inline Py_ssize_t index_at(const void* indices, bint wide, Py_ssize_t k) noexcept nogil:
-    return (<const long long*>indices)[k] if wide else (<const int*>indices)[k]
+cdef inline void widen(Range* whole, Range part) noexcept nogil:
+    whole.low, whole.high = min(whole.low, part.low), max(whole.high, part.high)
+    whole.has_nan |= part.has_nan

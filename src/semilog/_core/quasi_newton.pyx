@@ -136,12 +136,14 @@ cdef class QuasiNewton(Method):
     cdef void set_floor(self, const Iterate* at) noexcept nogil:
         cdef const double* lower = self.objective.lower
         cdef double* floor = self.guarded_floor
+        cdef double kept
         cdef Py_ssize_t j
         self.floor = self.objective.lower
         if self.last_guarded > self.n_steps:
             self.floor = floor
             for j in range(self.p):
-                floor[j] = max(lower[j], 0.25 * (self.guarded_until[j] > self.n_steps) * at.theta[j])
+                kept = 0.25 * (self.guarded_until[j] > self.n_steps)
+                floor[j] = max(lower[j], kept * at.theta[j])
 
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil:
         """Hold the coefficients that the step takes through a bound. Clipping them instead would
@@ -220,7 +222,7 @@ cdef class QuasiNewton(Method):
 
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef int _round
-        cdef double allowed = allowance(self.objective, at, tol)
+        cdef double near, allowed = allowance(self.objective, at, tol)
         self.refresh(at, allowed)
         self.find_step(at, True)
         for _round in range(2 if self.has_neighbours else 0):
@@ -228,7 +230,8 @@ cdef class QuasiNewton(Method):
                 self.find_step(at, False)
         # Slow progress alone shows nothing, so the gap must be near, and nothing hidden.
         self.excess = at.slack * roaming(self.objective, at)
-        if at.slack <= looseness(self.objective) * allowed < at.value - self.objective.floor:
+        near = looseness(self.objective) * allowed
+        if at.slack <= near and (near < at.value - self.objective.floor or at.optimality <= 1e-14):
             self.excess = min(self.excess, max(
                 10 * (self.predicted + self.recent_decrease()),
                 flat_excess(self.objective, at) * roaming(self.objective, at),

@@ -11,9 +11,10 @@ from libc.string cimport memset
 from semilog._core.abi cimport (
     MAGNITUDES, PATTERN, PLAIN, SQUARES, Band, Change, Csr, Entries, RowOutputs, Totals,
 )
+from semilog._core.csr cimport CsrMatrix, index_at
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport band_size, hold_lapack, release_lapack
-from semilog._core.matrix cimport CsrMatrix, Matrix, index_at
+from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.threads cimport Watch, now, parallel, parts_for, poll, share
 
@@ -106,7 +107,7 @@ cdef class RowTerm(Term):
         self.n_rows, self.reach = matrix.n_rows, matrix.reach
         self.has_negatives, self.best_ratio = matrix.has_negatives, 1
         self.has_singletons = isinstance(matrix, CsrMatrix) and (  # enough to be worth a pass
-            8 * (<CsrMatrix>matrix).singletons >= matrix.n_cols
+            1000 * (<CsrMatrix>matrix).singletons >= matrix.n_rows
         )
         self.pass_cost, self.gram_cost = matrix.pass_cost, matrix.gram_cost
         self.threads = threads if matrix.threadable else 1

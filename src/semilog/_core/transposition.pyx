@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
-from semilog._core.matrix cimport index_at
+from semilog._core.csr cimport index_at
 from semilog._core.memory cimport Arena, prefetch
 from semilog._core.threads cimport parallel, parts_for, share
 

@@ -1,5 +1,5 @@
+from semilog._core.csr cimport CsrMatrix
 from semilog._core.iterate cimport Iterate
-from semilog._core.matrix cimport CsrMatrix
 from semilog._core.memory cimport Arena
 from semilog._core.objective cimport Objective
 

@@ -7,8 +7,8 @@ anything is claimed, a pass over all of X checks that none of them wants to leav
 cimport cython
 
 from semilog._core.abi cimport Csr
+from semilog._core.csr cimport CsrMatrix, index_at
 from semilog._core.iterate cimport Iterate
-from semilog._core.matrix cimport CsrMatrix, index_at
 from semilog._core.memory cimport Arena, copy
 from semilog._core.objective cimport Objective
 

@@ -1,0 +1,15 @@
+from semilog._core.abi cimport Lines
+from semilog._core.matrix cimport Matrix
+from semilog._core.memory cimport Arena
+
+
+cdef class DenseMatrix(Matrix):
+    cdef object held
+    cdef Arena arena
+    cdef const double* data
+    cdef Lines lines
+    cdef bint by_column
+
+    cdef int take_array(self, object array) except -1
+    cdef int take_columns(self, list columns) except -1
+    cdef const double* from_row(self, Py_ssize_t start) noexcept nogil
