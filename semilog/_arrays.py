@@ -41,7 +41,8 @@ def real_array(name: str, value: Any, *, keep_float32: bool = False) -> NDArray[
             f"{name} must hold real numbers, but it holds {held.get(dtype.kind, dtype)}. "
             "Convert it to float first."
         )
-    return value.astype(np.float64)
+    # An image's 16-bit counts fit float32 exactly, in half the memory.
+    return value.astype(FLOAT32 if keep_float32 and dtype.itemsize <= 2 else FLOAT64)
 
 
 def whole_number(name: str, value: Any, *, least: int) -> int:

@@ -27,7 +27,7 @@ modules = [
   'matrix', 'dense', 'csr', 'foreign', 'transposition',
   'model', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
   'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'quasi_newton',
+  'correlations', 'neighbours', 'working_set', 'preconditioner', 'quasi_newton',
   'strategy', 'track', 'solver', 'driver', 'evaluation', 'elementwise', 'api',
 ]
 extras = {

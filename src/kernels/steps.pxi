@@ -1,4 +1,4 @@
-# The work for every column in a step. The mathematics is in descent.pyx and quasi_newton.pyx.
+# The work for every column in a step. The mathematics is in the methods that call it.
 
 cdef void descend(
     const Columns* c, const double* scale, const double* typical, double reach, double* metric,

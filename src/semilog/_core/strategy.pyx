@@ -139,7 +139,7 @@ cdef class Strategy:
 
     cdef int should_factor(self, double gain, double allowed) except -1 nogil:
         """Forecast the matrix-free work left from how the gain fell as the work done doubled."""
-        cdef double other, spent = self.quasi_newton.spent, needed = 4 * spent
+        cdef double other, spent = self.quasi_newton.metric.spent, needed = 4 * spent
         if self.last_gain == INFINITY:
             self.last_gain = gain
             return False
