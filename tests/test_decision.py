@@ -263,8 +263,8 @@ def test_a_grid_of_actions_gives_a_curve():
         (L.EigenvalueRatio(), MATRICES, {}, ValueError, "EigenvalueRatio has no Bayes action"),
         ("squared", DRAWS, {}, TypeError, "loss must be an object"),
         (L.Semilog(), [[1, 2], [0, 3]], {"axis": 1}, ValueError, r"belief\[1, 0\] is 0"),
-        (L.Semilog(), stats.norm(9), {}, ValueError, r"support in \(0, inf\)"),
-        (L.Semilog(), stats.poisson(9), {}, ValueError, r"support in \(0, inf\)"),
+        (L.Semilog(), stats.norm(9), {}, ValueError, r"support.. must lie in \(0, inf"),
+        (L.Semilog(), stats.poisson(9), {}, ValueError, r"support.. must lie in \(0, inf"),
         (L.Squared(), stats.norm(0, -1), {}, ValueError, "valid parameters"),
         (L.Squared(), stats.gamma, {}, TypeError, "must be frozen"),
         (L.Squared(), stats.norm(), {"weights": [1]}, ValueError, "describe draws"),
@@ -293,7 +293,7 @@ def test_labels_in_another_order_are_not_paired():
         lambda: bayes_action(L.Squared(), draws, weights=draws["a"][::-1]),
         lambda: l_measure(draws, means[::-1]),
     ):
-        with pytest.raises(ValueError, match="different labels"):
+        with pytest.raises(ValueError, match="labels of .* disagree"):
             call()
 
 

@@ -1,16 +1,24 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
-KINDS: dict[str, int]
-STEPS: dict[str, int]
+_T = TypeVar("_T")
+_Open: TypeAlias = tuple[float, float]
+_Formula: TypeAlias = tuple[int, float, _Open, _Open, _Open]
 
-def loss_values(
-    kind: int,
-    parameter: float,
-    truth: NDArray[np.float64],
-    action: NDArray[np.float64],
-    out: NDArray[np.float64],
-    truth_range: tuple[float, float],
-    action_range: tuple[float, float],
+KINDS: dict[str, int]
+
+def evaluate(
+    formula: _Formula, operands: tuple[Any, ...], out: NDArray[np.float64] | None = None
+) -> Any: ...
+def add_weighted(
+    formula: _Formula,
+    operands: tuple[Any, ...],
+    weights: NDArray[np.float64],
+    sums: NDArray[np.float64],
 ) -> bool: ...
 def all_between(values: NDArray[np.float64], least: float, greatest: float) -> bool: ...
+def count_parts(cost: float) -> int: ...
+def each_part(function: Callable[[int], _T], parts: int) -> list[_T]: ...

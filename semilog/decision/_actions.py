@@ -8,13 +8,30 @@ from numpy.typing import ArrayLike
 from scipy.special import wrightomega
 
 from semilog import losses
-from semilog.decision._beliefs import Belief, Distribution, Draws, Joint, as_belief
-from semilog.decision._search import minimise
-from semilog.losses._base import Array, Loss, common_shape, refuse
+from semilog.decision._beliefs import (
+    Belief,
+    Distribution,
+    Future,
+    Joint,
+    LogRatio,
+    RatioLog,
+)
+from semilog.decision._draws import Draws, as_draws
+from semilog.decision._search import numerical_action
+from semilog.losses._base import (
+    REAL,
+    Array,
+    Loss,
+    check_labels,
+    common_shape,
+    labels,
+    operand,
+    refuse,
+)
 from semilog.losses._deviance import _Anchored
-from semilog.losses._integrated import _Integrated
+from semilog.losses._integrated import Integrated
 from semilog.losses._multivariate import transpose, whiten
-from semilog.losses._scalar import cost_at
+from semilog.losses._scalar import Invariant, cost_at
 
 
 def bayes_action(
@@ -96,8 +113,47 @@ def expected_loss(
             action = np.asarray(action, float)
         one_truth = checked.typical.shape[checked.typical.ndim - loss.truth_ndim :]
         value = mean_loss(loss, checked.broadcast(losses_shape + one_truth), action)
-    refuse("the expected loss", np.isnan(value), "be a number", np.asarray(value))
+    refuse("the expected loss", np.isnan(value), "be a number")
     return np.asarray(value)[()]
+
+
+def as_belief(
+    loss: Loss, belief: Any, weights: ArrayLike | None, axis: int, **paired: Any
+) -> Belief:
+    """Check a user's belief against the loss's domain, and the labels of what it is paired with."""
+    if not isinstance(loss, Loss):
+        raise TypeError(f"loss must be an object from semilog.losses, such as Squared(): {loss!r}.")
+    if hasattr(belief, "icdf"):
+        raise TypeError("belief must be a frozen distribution, as stats.norm(0, 1) is, or draws.")
+    if not hasattr(belief, "rvs"):
+        draws = as_draws(loss, np.asarray(operand("belief", belief)), weights, axis)
+        if axes := labels(belief):
+            check_labels("belief", [axes.pop(axis)], "weights", labels(weights))
+            for name, other in paired.items():
+                check_labels("belief", axes, name, labels(other))
+        return draws
+    if weights is not None or axis != 0:
+        raise ValueError("weights and axis describe draws. Leave them out for a distribution.")
+    if callable(belief):
+        if not hasattr(belief, "ppf") or belief.numargs:
+            raise TypeError("belief must be frozen: call the distribution with its parameters.")
+        belief = belief()
+    if hasattr(getattr(belief, "dist", None), "xk"):  # rv_discrete(values=...)
+        table = belief.dist
+        return as_draws(loss, table.xk + (belief.support()[0] - table.xk[0]), table.pk, 0)
+    result: Belief
+    if hasattr(belief, "ppf"):
+        result = Distribution(belief)
+        result.quadrature.check_support("belief", loss.truth_domain)
+    else:
+        result = Joint(belief)
+        if result.unbounded and loss.truth_domain != REAL:
+            raise ValueError(f"belief must have its support in {loss.truth_domain}.")
+    if loss.truth_ndim == 2 and not getattr(result, "matrices", False):
+        raise TypeError("belief must be draws of matrices, a Wishart or an inverse Wishart.")
+    if loss.truth_ndim:
+        loss._check_truth("belief", result.typical)
+    return result
 
 
 def best_action(loss: Loss, belief: Belief) -> Array:
@@ -120,27 +176,26 @@ def best_action(loss: Loss, belief: Belief) -> Array:
         ):
             return belief.mean()
         case losses.ReverseEntropy():
-            return _harmonic_mean(belief)
+            return belief.harmonic_mean()
         case losses.Semilog() | losses.ModifiedSemilog():
-            unit, c = _harmonic_mean(belief), loss.parameter  # in this unit E[1/t] = 1
-            q = belief.expect(lambda t: -(r := unit / t) * np.log(r + (r == 0)), "E[log(t) / t]")
+            unit, c = belief.harmonic_mean(), loss.parameter  # in this unit E[1/t] = 1
+            q = -belief.mean_of(RatioLog(), unit, "E[log(t) / t]")
             return unit * (c / wrightomega(1 - q + np.log(c)))
         case losses.Relative():
-            unit = _harmonic_mean(belief)
-            return unit / belief.expect(lambda t: np.square(unit / t), "E[1/t²]")
+            unit = belief.harmonic_mean()
+            return unit / (1 + belief.mean_of(loss, unit, "E[1/t²]"))
         case losses.ScaleSquared():
             unit = belief.mean()
-            return unit * belief.expect(lambda t: np.square(t / unit), "E[t²]")
+            return unit * (1 + belief.mean_of(loss, unit, "E[t²]"))
         case losses.LogQuadratic():
-            centre = np.log(typical)
-            return np.exp(centre + belief.expect(lambda t: np.log(t) - centre, "E[log t]"))
+            third = np.exp(belief.mean_of(LogRatio(), typical, "E[log t]") / -3)
+            return typical * third * third * third  # the whole factor could overflow
         case losses.Linex():
             return belief.exponential_mean(loss.k)
-        case losses.WeightedSquared():
-            weight = partial(cost_at, "weight", loss.weight)
-            total = belief.expect(lambda t: weight(t) + 0 * t, "E[weight(t)]")
-            refuse("belief", total == 0, "reach truths of positive weight")
-            return belief.expect(lambda t: weight(t) / total * t, "E[weight(t) t]")
+        case losses.WeightedSquared(weight):
+            if callable(weight):
+                return belief.tilted_mean(partial(cost_at, "weight", weight))
+            return belief.mean()
         case losses.Linear(k0, k1):
             if callable(k0) or callable(k1):
                 return belief.balance(partial(cost_at, "k0", k0), partial(cost_at, "k1", k1))
@@ -150,6 +205,8 @@ def best_action(loss: Loss, belief: Belief) -> Array:
             return (reject < keep).astype(int)
         case losses.Summed():
             return best_action(loss.loss, belief)
+        case losses.Predictive(inner) if not isinstance(inner, Invariant):
+            return best_action(inner, Future(loss, belief))
         case losses.NormalEntropy():
             _check_deviations(belief)
             mean = belief.mean()
@@ -164,7 +221,7 @@ def best_action(loss: Loss, belief: Belief) -> Array:
             )
     if loss.truth_ndim:
         raise TypeError(f"The numerical search takes losses of single numbers, not {loss!r}.")
-    return minimise(partial(mean_loss, loss, belief), belief, loss.action_domain)
+    return numerical_action(loss, belief, partial(mean_loss, loss, belief))
 
 
 def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
@@ -176,7 +233,7 @@ def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
             from_truth = mean_loss(loss.deviance, belief, action) if loss.truth_weight else 0
             from_data = loss.deviance(loss.data, action)
             return np.sum(loss.truth_weight * from_truth + loss.data_weight * from_data, -1)
-        case _Integrated():
+        case Integrated():
             return belief.expect(lambda t: loss._values(t, action), "The expected loss", (action,))
     if not isinstance(belief, Draws):
         match loss:
@@ -205,7 +262,7 @@ def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
                 return loss(mean, action) + belief.variance().sum(-1) / (2 * b * b) - gap
             case losses.Linex():
                 belief.exponential_mean(loss.k)  # its check sees tails where exp(k t) overflows
-    return belief.expect(lambda t: loss(t, action), "The expected loss", loss._breaks(action))
+    return belief.mean_of(loss, action, "The expected loss")
 
 
 def deviance_action(deviance: losses.Deviance, belief: Belief, data: Array, share: float) -> Array:
@@ -222,11 +279,6 @@ def deviance_action(deviance: losses.Deviance, belief: Belief, data: Array, shar
     return half + np.hypot(half, np.sqrt(mean / 2))
 
 
-def _harmonic_mean(belief: Belief) -> Array:
-    unit = belief.values.min(0) if isinstance(belief, Draws) else belief.typical
-    return unit / belief.expect(lambda t: unit / t, "E[1/t]")
-
-
 def _check_deviations(belief: Belief) -> None:
     """One family for both the mean and the deviation must keep the deviation positive."""
     if isinstance(belief, Joint):
@@ -241,7 +293,7 @@ def _relative_covariance(belief: Belief) -> Array:
     stack, p = mean.shape[:-2], mean.shape[-1]
     factor = np.linalg.cholesky(mean)
     if isinstance(belief, Draws):
-        covariance = Draws(whiten(belief.values, factor), belief.weights).covariance(2)
+        covariance = Draws(whiten(belief.values, factor), belief.weights, True).covariance(2)
     else:
         covariance = whiten(belief.covariance(2), np.kron(factor, factor))
     system = covariance.reshape(*stack, p, p, p, p).swapaxes(-3, -2).reshape(covariance.shape)

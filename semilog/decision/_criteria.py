@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog.decision._actions import best_action, mean_loss
-from semilog.decision._beliefs import as_belief
+from semilog.decision._actions import as_belief, best_action, mean_loss
 from semilog.losses import Deviance, DevianceCriterion, ExponentialFamily
 from semilog.losses._base import Array
 

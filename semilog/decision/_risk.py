@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from semilog.losses._base import check_function, real_array, refuse
+from semilog._arrays import real_array, refuse_entries, whole_number
+from semilog.losses._base import check_function
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,7 @@ def risk(
     """
     for name, function in {"loss": loss, "estimator": estimator, "sample": sample}.items():
         check_function(name, function)
-    if not isinstance(n_trials, Integral) or n_trials < 2:
-        raise ValueError(f"n_trials must be a whole number, at least 2, got {n_trials!r}.")
+    whole_number("n_trials", n_trials, least=2)
     generator, trials = np.random.default_rng(rng), []
     for trial in range(n_trials):
         try:
@@ -80,8 +79,8 @@ def risk(
         except Exception as error:
             error.add_note(f"This happened in trial {trial} of the simulation.")
             raise
-    losses = real_array("losses", trials).astype(float)
-    refuse("losses", np.isnan(losses), "be numbers", losses)
+    losses = real_array("losses", trials)
+    refuse_entries("losses", losses, np.isnan(losses), "be numbers")
     with np.errstate(invalid="ignore"):
         # Dividing by the largest loss keeps the squares in range.
         unit = np.maximum(abs(losses).max(0), np.finfo(float).tiny)

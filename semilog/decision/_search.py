@@ -1,48 +1,119 @@
-"""The numerical Bayes action, for all parameters at once."""
+"""The numerical Bayes action, for many parameters at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import elementwise
 
-from semilog.decision._beliefs import Belief, per_parameter
-from semilog.losses._base import POSITIVE, Array, Interval, refuse
+from semilog.decision._beliefs import Belief, Distribution, per_parameter
+from semilog.decision._draws import Draws
+from semilog.losses._base import BLOCK, POSITIVE, Array, Function, Interval, Loss, refuse
+from semilog.losses._integrated import Integrated
+from semilog.losses._scalar import Invariant
 
 LEVELS = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
+SKETCH = np.linspace(0, 1, 201)  # the quantiles that stand in for many draws, to rank the starts
+
+#: Maps actions, and the flat indices of the parameters that take them, to expected losses.
+Expected = Callable[[Array, Array], Array]
 
 
-def minimise(expected: Callable[[Array], Array], belief: Belief, domain: Interval) -> Array:
-    """Descend from the best of some quantiles, so that a lesser mode does not trap the search."""
-    starts, low, high = belief.quantile(LEVELS), domain.low, domain.high
+def numerical_action(loss: Loss, belief: Belief, expected: Function) -> Array:
+    """Minimise `expected`, which is the loss's mean under the belief."""
+    domain, shape = loss.action_domain, belief.typical.shape
+    if isinstance(loss, Integrated) and isinstance(belief, Draws | Distribution):
+        # Fixed nodes make each step cheap. They serve if adaptive quadrature confirms their value.
+        action, value = belief.by_parameter(partial(_search_nodes, loss), False, 2**12)
+        if np.isfinite(value).all():
+            error = abs(expected(action) - value)
+            if (error <= 1e-9 * abs(value) + 1e-13 * np.sqrt(abs(value))).all():
+                return action
+    if isinstance(loss, Invariant) and isinstance(belief, Draws):
+        action = belief.by_parameter(partial(_search_draws, loss), belief.threads, 2**22)
+    else:
+        starts = np.array([belief.quantile(level) for level in LEVELS])
+        f = per_parameter(expected, starts[5])
+        action = minimise(f, starts.reshape(len(LEVELS), -1), domain).reshape(shape)
+    refuse("belief", np.isnan(action), f"give the expected loss a minimum in {domain}")
+    return action
+
+
+def _quantiles(rows: Array, weights: Array, levels: Array) -> Array:
+    """One row for each level. They are only starts, so ties and rounding do not matter."""
+    if weights.ndim == 1 and np.ptp(weights) == 0:
+        return np.sort(rows).T[np.rint(levels * (len(weights) - 1)).astype(int)]
+    order, offsets = rows.argsort(), 2 * np.arange(len(rows))
+    reached = np.take_along_axis(np.broadcast_to(weights, rows.shape), order, -1).cumsum(-1)
+    reached = reached / reached[:, -1:] + offsets[:, None]  # so one search serves every row
+    places = np.searchsorted(reached.ravel(), levels[:, None] + offsets)
+    return rows[np.arange(len(rows)), order.ravel()[places]]
+
+
+def _search_draws(loss: Invariant, rows: Array, weights: Array) -> Array:
+    def mean(rows: Array, weights: Array, actions: Array, index: Array) -> Array:
+        step = max(2 * BLOCK // rows.shape[1], 1)
+        blocks = (slice(i, i + step) for i in range(0, len(index), step))
+        values = (loss._values(rows[index[b]], actions[b, None]) for b in blocks)
+        return np.concatenate([np.einsum("ij,j->i", block, weights) for block in values])
+
+    quantiles = _quantiles(rows, weights, np.concatenate([LEVELS, SKETCH]))
+    starts, sketch = quantiles[: len(LEVELS)], quantiles[len(LEVELS) :].T.copy()
+    exact = partial(mean, rows, weights)
+    rough = partial(mean, sketch, np.ones(len(SKETCH))) if len(weights) > len(SKETCH) else exact
+    return minimise(exact, starts, loss.action_domain, rough)
+
+
+def _search_nodes(loss: Integrated, rows: Array, weights: Array) -> Array:
+    """The actions and their expected losses by a fixed rule, or NaN if it would be too large."""
+    if (losses := loss._by_fixed_rule(rows)) is None:
+        return np.full((2, len(rows)), np.nan)
+
+    def expected(actions: Array, index: Array) -> Array:
+        own = np.broadcast_to(weights, rows.shape)[index]
+        return np.fmin((own * losses(actions[:, None], index)).sum(-1), np.inf)
+
+    action = minimise(expected, _quantiles(rows, weights, LEVELS), loss.action_domain)
+    lost = np.isnan(action).any()
+    return np.array([action, action if lost else expected(action, np.arange(len(rows)))])
+
+
+def minimise(
+    expected: Expected, starts: Array, domain: Interval, rough: Expected | None = None
+) -> Array:
+    """Descend from the best of some starts, so that a lesser mode does not trap the search.
+
+    `starts` has a column for each parameter, and `rough` ranks them. No minimum gives NaN.
+    """
+    low, high, index = domain.low, domain.high, np.arange(starts.shape[1])
     spare = (low + high) / 2 if np.isfinite(high - low) else np.clip(0, low + 1, high - 1)
     starts = np.where((low < starts) & (starts < high), starts, spare)
-    best = np.argmin([expected(start) for start in starts], axis=0, keepdims=True)
+    best = np.argmin([(rough or expected)(start, index) for start in starts], axis=0)
     if by_ratio := domain == POSITIVE:
         starts, low = np.log(starts), -np.inf
 
     # The search runs on x, the distance from the best start in steps, so that it has no units.
-    origin, step = np.take_along_axis(starts, best, 0)[0], np.ptp(starts, axis=0) / 8
+    origin, step = starts[best, index], np.ptp(starts, axis=0) / 8
     step = np.where(step > 0, step, np.where(origin, abs(origin) / 8, 1))
     step = np.minimum(step, np.minimum(origin - low, high - origin) / 2)
 
-    def action(x: Array) -> Array:
-        moved = origin + step * x
+    def action(x: Array, index: Array) -> Array:
+        moved = origin[index] + step[index] * x
         return np.clip(np.exp(moved) if by_ratio else moved, *domain.extremes)
 
-    zero = np.zeros(origin.shape)
-    f = per_parameter(lambda x: expected(action(x)), zero)
-    index = (np.arange(origin.size).reshape(origin.shape),)
+    def f(x: Array, index: Array) -> Array:
+        return expected(action(x, index), index)
+
+    zero = np.zeros(len(index))
     limits = {"xmin": (low - origin) / step, "xmax": (high - origin) / step}
     around: Any = elementwise.bracket_minimum(
-        f, zero, xl0=zero - 1, xr0=zero + 1, args=index, maxiter=100, **limits
+        f, zero, xl0=zero - 1, xr0=zero + 1, args=(index,), maxiter=100, **limits
     )
-    found = elementwise.find_minimum(
-        f, around.bracket, args=index, tolerances={"xatol": 1e-8, "xrtol": 1e-9, "frtol": 4e-16}
-    )
+    tolerances: Any = {"xatol": 1e-8, "xrtol": 1e-9, "frtol": 4e-16}
+    found = elementwise.find_minimum(f, around.bracket, args=(index,), tolerances=tolerances)
     # Without a bracket the search ran to an end of the domain, which serves only if it is closed.
     falling = around.bracket[1] < 0
     at_end = ~around.success & np.where(falling, domain.low_closed, domain.high_closed)
-    lost = ~(at_end | (around.success & found.success))
-    refuse("belief", lost, f"give the expected loss a minimum in {domain}")
-    return np.where(at_end, np.where(falling, domain.low, domain.high), action(found.x))
+    inside = np.where(around.success & found.success, action(found.x, index), np.nan)
+    return np.where(at_end, np.where(falling, domain.low, domain.high), inside)

@@ -11,11 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._core.elementwise import STEPS, all_between, loss_values
+from semilog._arrays import real_array, refuse_entries
+from semilog._core.elementwise import KINDS, all_between, count_parts, each_part, evaluate
+from semilog._frames import Axis
 
 Array = NDArray[Any]
+Function = Callable[[Array], Any]
 
-BLOCK = 65536  # values at a time: Python's overhead vanishes, and temporaries stay in cache
+BLOCK = 32768  # values at a time: Python's overhead vanishes, and temporaries stay in cache
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Interval:
             self.high if self.high_closed and self.high < inf else nextafter(self.high, -inf),
         )
 
+    @cached_property
+    def _fence(self) -> tuple[float, float]:
+        """The nearest floats outside."""
+        return nextafter(self.extremes[0], -inf), nextafter(self.extremes[1], inf)
+
     def contains(self, values: ArrayLike) -> Any:
         """Return whether each value is inside."""
         least, greatest = self.extremes
@@ -50,9 +58,9 @@ class Interval:
 
     def check(self, name: str, values: ArrayLike) -> Array:
         """Return `values` as floats, or raise an error that names the first one outside."""
-        array = real_array(name, values).astype(float, copy=False)
-        if not all_between(np.require(array.ravel("K"), requirements="A"), *self.extremes):
-            refuse(name, ~self.contains(array), f"lie in {self}", array)
+        array = real_array(name, values)
+        if not all_between(array.ravel("K"), *self.extremes):
+            refuse_entries(name, array, ~self.contains(array), f"lie in {self}")
         return array
 
 
@@ -60,29 +68,22 @@ REAL = Interval()
 POSITIVE = Interval(0.0)
 NON_NEGATIVE = Interval(0.0, low_closed=True)
 UNIT = Interval(0.0, 1.0, True, True)
+_NUMBERS = frozenset([float, int, bool, np.float64])
 
 
-def real_array(name: str, values: ArrayLike) -> Array:
-    """View `values` as an array of real numbers, of any type and layout."""
-    if isinstance(values, np.ndarray) and hasattr(values, "mask"):  # numpy.ma is slow to import
-        refuse(name, values.mask, "not be masked")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers.") from error
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
-    return array
+def operand(name: str, values: Any) -> Any:
+    """Return a number or an array that the compiled passes take. They cast as they read."""
+    kind = type(values)
+    if kind in _NUMBERS or (kind is np.ndarray and values.dtype.kind in "fiub"):
+        return values
+    return real_array(name, values, keep_float32=True)
 
 
-def refuse(name: str, wrong: Any, requirement: str, values: Array | None = None) -> None:
-    """Raise a ValueError that names the first wrong entry, if there is one."""
-    if count := np.count_nonzero(wrong):
-        first = np.unravel_index(np.argmax(wrong), np.shape(wrong))
-        place = f"{name}[{', '.join(map(str, first))}]" if first else name
-        found = "fails that" if values is None else f"is {values[first]}"
-        others = f" (one of {count} such entries)" if count > 1 else ""
-        raise ValueError(f"{name} must {requirement}, but {place} {found}{others}.")
+def refuse(name: str, wrong: Any, requirement: str) -> None:
+    """Like `refuse_entries`, for what is more than a number: a matrix, a set or a belief."""
+    if np.any(wrong):
+        place = np.argwhere(wrong)[0].tolist() or ""
+        raise ValueError(f"{name} must {requirement}, but {name}{place} fails that.")
 
 
 def check_number(name: str, value: Any, domain: Interval) -> None:
@@ -110,31 +111,38 @@ def labels(values: Any) -> list[Any]:
     return list(getattr(values, "axes", ()))
 
 
-def check_labels(names: str, first: Sequence[Any], second: Sequence[Any]) -> None:
+def check_labels(owner: str, ours: Sequence[Any], name: str, theirs: Sequence[Any]) -> None:
     """Refuse to pair pandas axes by position, from the last one back, if their labels differ."""
-    if not all(x.equals(y) for x, y in zip(first[::-1], second[::-1], strict=False)):
-        raise ValueError(
-            f"{names} have different labels, or the same in another order. "
-            "Align them with reindex, or pass arrays to pair them by position."
-        )
+    for own, other in zip(ours[::-1], theirs[::-1], strict=False):
+        if (axis := Axis("labels", owner, own)).order(name, other) is not None:
+            raise axis.mismatch(name, other, "They are in another order")
 
 
-def in_blocks(fill: Callable[..., None], *operands: Array, size: int = BLOCK) -> Any:
-    """Broadcast without copies: call ``fill(*blocks, out)`` on contiguous float64 vectors."""
-    read: Any = ["readonly", "contig", "aligned"]
-    blocks = np.nditer(
-        [*operands, None],
-        ["external_loop", "buffered", "zerosize_ok"],
-        [read] * len(operands) + [["writeonly", "allocate", "contig"]],
-        op_dtypes=[np.float64] * (len(operands) + 1),
+def in_blocks(
+    fill: Callable[[Array, Array, Array], Any],
+    t: Any,
+    a: Any,
+    size: int = BLOCK,
+    threads: bool = False,
+) -> Any:
+    """Broadcast without copies: call ``fill(t, a, out)`` on vectors. None if one call gives it."""
+    whole = np.nditer(
+        [t, a, None],
+        ["external_loop", "buffered", "zerosize_ok", "ranged", "delay_bufalloc"],
+        op_dtypes=[np.float64] * 3,
         casting="same_kind",
         buffersize=size,
     )
-    with blocks, np.errstate(all="ignore"):
-        for block in blocks:
-            fill(*block)
-        result = blocks.operands[-1]
-    return result if result.ndim else result[()]
+    result = whole.operands[2]
+    parts = count_parts(result.size / 4) if threads else 1
+    iterators = [whole] + [whole.copy() for _ in range(1, parts)]
+
+    def fill_part(part: int) -> bool:
+        with iterators[part] as blocks, np.errstate(all="ignore"):
+            blocks.iterrange = result.size * part // parts, result.size * (part + 1) // parts
+            return all(fill(*block) is not None for block in blocks)
+
+    return result[()] if all(each_part(fill_part, parts)) else None
 
 
 class Loss(ABC):
@@ -151,6 +159,10 @@ class Loss(ABC):
     truth_domain: Interval = REAL
     action_domain: Interval = REAL
     truth_ndim: ClassVar[int] = 0
+    #: Whether threads may share it. Of a user's functions, only ufuncs are known to allow that.
+    _threadsafe = False
+    #: Whether `_check_truth` asks more of a truth than its size and the domain of each entry.
+    _checks_each_draw = False
 
     @abstractmethod
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
@@ -177,35 +189,66 @@ class Loss(ABC):
 
 
 class ElementwiseLoss(Loss):
-    """A loss of one number against another, checked and computed a block at a time."""
+    """A loss of one number against another, computed in one pass with its domain checks."""
 
-    #: The compiled formula, or first step, that shares a pass with the domain checks.
-    kind: ClassVar[int] = STEPS["check"]
+    #: The compiled formula or, where the user's functions finish the job, its first step.
+    kind: ClassVar[int] = KINDS["difference"]
 
     @property
     def parameter(self) -> float:
         """The constant that the compiled formula takes."""
         return 1.0
 
-    def _fill(self, t: Array, a: Array, out: Array) -> bool:
-        """Write the losses of one block. Return whether it lay in the domain."""
-        ranges = self.truth_domain.extremes, self.action_domain.extremes
-        if valid := loss_values(self.kind, self.parameter, t, a, out, *ranges):
-            self._finish(t, a, out)
-        return valid
+    @cached_property
+    def _formula(self) -> Any:
+        fences = self.truth_domain._fence, self.action_domain._fence, REAL._fence
+        return self.kind, self.parameter, *fences
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        """Turn what the compiled pass left in `out` into the losses."""
+    @cached_property
+    def _functions(self) -> list[Function]:
+        """Those that the user gave."""
+        return [value for value in vars(self).values() if callable(value)]
+
+    @property
+    def _compiled(self) -> bool:
+        return not self._functions and type(self).__call__ is ElementwiseLoss.__call__
+
+    @cached_property
+    def _threadsafe(self) -> bool:  # type: ignore[override]
+        return all(isinstance(function, np.ufunc) for function in self._functions)
+
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        """What the compiled formula takes."""
+        return t, a
+
+    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
+        """Write and return the losses of one block, or return None if it leaves the domain."""
+        if not all_between(t.ravel(), *self.truth_domain.extremes):  # before a function sees it
+            return None
+        return evaluate(self._formula, self._operands(t, a), out)
+
+    def _values(self, t: Any, a: Any) -> Any:
+        if self._functions:
+            return in_blocks(self._fill, t, a, threads=self._threadsafe)
+        return evaluate(self._formula, self._operands(t, a))
+
+    def _check_action(self, action: Any) -> None:
+        self.action_domain.check("action", action)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """Those of its own arrays, which broadcast with truth and action."""
+        return {}
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        check_labels("truth and action", labels(truth), labels(action))
-        truths, actions = real_array("truth", truth), real_array("action", action)
-        if truths.shape != actions.shape:
-            common_shape(truth=truths.shape, action=actions.shape)
-
-        def fill(t: Array, a: Array, out: Array) -> None:
-            if not self._fill(t, a, out):
-                self.truth_domain.check("truth", truths)
-                self.action_domain.check("action", actions)
-
-        return in_blocks(fill, truths, actions)
+        t, a = operand("truth", truth), operand("action", action)
+        if t is not truth and a is not action:
+            check_labels("truth", labels(truth), "action", labels(action))
+        try:
+            values = self._values(t, a)
+        except ValueError:
+            common_shape(truth=np.shape(t), action=np.shape(a), **self._shapes())
+            raise
+        if values is None:
+            self.truth_domain.check("truth", t)
+            self._check_action(a)
+        return values

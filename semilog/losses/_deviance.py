@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import STEPS
+from semilog._arrays import real_array
+from semilog._core.elementwise import KINDS, evaluate
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,
@@ -14,15 +15,16 @@ from semilog.losses._base import (
     UNIT,
     Array,
     ElementwiseLoss,
+    Function,
     Interval,
     Loss,
     check_function,
     check_number,
-    common_shape,
-    real_array,
 )
-from semilog.losses._scalar import Function, ScaleEntropy
-from semilog.losses._smooth import Poisson, Squared
+from semilog.losses._scalar import ScaleEntropy, WeightedSquared
+from semilog.losses._smooth import Poisson
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 @dataclass(frozen=True)
@@ -52,40 +54,49 @@ class ExponentialFamily(ElementwiseLoss):
         check_function("natural", self.natural)
         self._set(truth_domain=self.domain, action_domain=self.domain)
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        inside = Interval(self.domain.low, self.domain.high).extremes  # η is infinite at an end
-        true, taken = self.natural(np.clip(t, *inside)), self.natural(a)
-        b_true, b_taken = self.cumulant(true), self.cumulant(taken)
-        np.maximum(t * (true - taken) - b_true + b_taken, 0, out=out)
-        at_end = np.isinf(taken)
-        out[at_end] = np.where(t[at_end] == a[at_end], 0, np.inf)
+    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
+        if evaluate(self._formula, (t, a), out) is None:
+            return None
+        inner = t
+        if closed := self.domain.low_closed or self.domain.high_closed:  # η is infinite at an end
+            inner = np.clip(t, *Interval(self.domain.low, self.domain.high).extremes)
+        true, taken = self.natural(inner), self.natural(a)
+        b_true = self.cumulant(true)
+        np.subtract(true, taken, out=out)
+        out *= t
+        out -= b_true
+        out += self.cumulant(taken)
+        out[out < 0] = 0
+        if closed:
+            at_end = np.isinf(taken)
+            out[at_end] = np.where(t[at_end] == a[at_end], 0, np.inf)
         if self.variance is not None:
             # Where the terms cancel, integrate (t - m) / variance(m) from a to t instead.
             near = out < 1e-4 * (abs(t * true) + abs(b_true) + abs(t))
             near &= abs(self.variance(t) / self.variance(a) - 1) < 0.1
-            nodes, weights = np.polynomial.legendre.leggauss(6)
-            share, error = (nodes[:, None] + 1) / 2, (t - a)[near]
+            share, error = (_NODES[:, None] + 1) / 2, t[near] - a[near]
             heights = share * error / self.variance(t[near] - share * error)
-            out[near] = weights / 2 @ heights * error
+            out[near] = _WEIGHTS / 2 @ heights * error
+        return out
 
 
 class _Binomial(ElementwiseLoss):
-    kind = STEPS["binomial"]
+    kind = KINDS["binomial"]
     truth_domain = action_domain = UNIT
 
 
 class _ShiftAll(ElementwiseLoss):
-    kind = STEPS["shift_all"]
+    kind, parameter = KINDS["shifted_poisson"], 0.5
     truth_domain = action_domain = NON_NEGATIVE
 
 
 class _ShiftZeros(_ShiftAll):
-    kind = STEPS["shift_zeros"]
+    parameter = 0.0
 
 
 #: Each named family's loss, and the factor that makes it the unit deviance.
 _FAMILIES: dict[str, tuple[ElementwiseLoss, float]] = {
-    "normal": (Squared(), 1.0),
+    "normal": (WeightedSquared(1.0), 1.0),
     "poisson": (Poisson(), 2.0),
     "binomial": (_Binomial(), 2.0),
     "gamma": (ScaleEntropy(), 2.0),
@@ -110,7 +121,7 @@ class Deviance(ElementwiseLoss):
     weight: ArrayLike = 1.0
     shift: Literal["zeros", "all"] | None = None
     _unit: ElementwiseLoss = field(init=False, repr=False)
-    _factor: Array = field(init=False, repr=False)
+    _factor: Any = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         unit: ElementwiseLoss
@@ -132,19 +143,20 @@ class Deviance(ElementwiseLoss):
         weight = POSITIVE.check("weight", self.weight)
         self._set(weight=weight if weight.ndim else float(weight), _factor=factor * weight)
         self._set(_unit=unit, truth_domain=unit.truth_domain, action_domain=unit.action_domain)
+        self._set(_formula=unit._formula, _functions=unit._functions)
 
-    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        values = super().__call__(truth, action)
-        if self._factor.ndim == 0:
-            return values
-        common_shape(losses=values.shape, weight=self._factor.shape)
-        return values * self._factor
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        return (a, t, self._factor) if self.family == "gamma" else (t, a, self._factor)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> bool:
-        valid = self._unit._fill(t, a, out)
-        if self._factor.ndim == 0 and self._factor != 1:
-            out *= self._factor
-        return valid
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"weight": self._factor.shape} if self._factor.ndim else {}
+
+    def _values(self, t: Any, a: Any) -> Any:
+        if not self._functions:
+            return evaluate(self._formula, self._operands(t, a))
+        values = self._unit._values(t, a)
+        with np.errstate(over="ignore"):
+            return None if values is None else values * self._factor
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -163,6 +175,7 @@ class _Anchored(Loss):
     ) -> None:
         self._set(deviance=deviance, truth_weight=truth_weight, data_weight=data_weight)
         self._set(truth_domain=deviance.truth_domain, action_domain=deviance.action_domain)
+        self._set(_threadsafe=deviance._threadsafe)
         self._set(data=Loss._check_truth(self, "data", data))
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:

@@ -19,20 +19,27 @@ from semilog.losses._base import (
     in_blocks,
     refuse,
 )
-from semilog.losses._quadrature import Quadrature
-from semilog.losses._smooth import Linex
+from semilog.losses._quadrature import Quadrature, log_density
+from semilog.losses._smooth import Linex, Squared
 
 Family = Callable[[Array], Any]
+#: Maps a column of actions, and the rows of truths that they are for, to their losses.
+RowLosses = Callable[[Array, Array], Array]
 
 
-class _Integrated(Loss):
+class Integrated(Loss):
     @abstractmethod
     def _integrate(self, t: Array, a: Array) -> Array:
         """The losses of two vectors: inf where the integral diverges, NaN where it fails."""
 
+    @abstractmethod
+    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
+        """Approximate the losses of rows of truths on nodes that no action moves, if they fit."""
+
     def _values(self, t: Array, a: Array) -> Array:
-        def fill(truths: Array, actions: Array, out: Array) -> None:
+        def fill(truths: Array, actions: Array, out: Array) -> Array:
             out[:] = self._integrate(truths, actions)
+            return out
 
         return in_blocks(fill, t, a, size=256)  # each pair takes some hundreds of nodes
 
@@ -45,7 +52,7 @@ class _Integrated(Loss):
 
 
 @dataclass(frozen=True)
-class Entropy(_Integrated):
+class Entropy(Integrated):
     """``E log(f(X | t) / f(X | a))`` for X drawn given t: the Kullback-Leibler divergence.
 
     Parameters
@@ -66,11 +73,10 @@ class Entropy(_Integrated):
 
     def _integrate(self, t: Array, a: Array, rough: Array | None = None) -> Array:
         true, taken = Quadrature(self.family(t), t.shape), self.family(a)
-        log_taken = taken.logpmf if true.discrete else taken.logpdf
         (low, high), (first, last), kinks = true.ends, taken.support(), (taken.median(),)
 
         def log_ratio(x: Array) -> Array:
-            return true.log_density(x) - log_taken(x)
+            return true.log_density(x) - log_density(taken)(x)
 
         if rough is not None:
             # Near agreement, terms d of both signs cancel. exp(-d) - 1 + d has one sign, and the
@@ -85,9 +91,26 @@ class Entropy(_Integrated):
             value[near] = self._integrate(t[near], a[near], value[near])
         return value
 
+    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
+        true = Quadrature(self.family(t), t.shape)
+        if (rule := true.rule()) is None:
+            return None
+        (x, weights), near = rule, np.zeros(len(t), bool)
+        log_true = true.log_density(x)
+
+        def losses(a: Array, rows: Array) -> Array:
+            own = rows if len(rows) < len(t) else slice(None)
+            d = log_true[:, own] - log_density(self.family(a))(x[:, own])
+            if near[own].any():  # as in _integrate
+                d[:, near[own]] += np.expm1(-d[:, near[own]])
+            return np.einsum("ijk,ijk->jk", weights[:, own], d)
+
+        near[:] = losses(t.mean(1, keepdims=True), np.arange(len(t))).max(1) < 1e-3
+        return losses
+
 
 @dataclass(frozen=True)
-class Predictive(_Integrated):
+class Predictive(Integrated):
     """``E loss(Z, a)`` for a future observation Z drawn given the truth.
 
     Parameters
@@ -110,7 +133,20 @@ class Predictive(_Integrated):
         check_function("family", self.family)
         self._set(truth_domain=self.domain, action_domain=self.loss.action_domain)
 
-    def _integrate(self, t: Array, a: Array) -> Array:
+    def _future(self, t: Array) -> Quadrature:
         future = Quadrature(self.family(t), t.shape)
         future.check_support("family(truth)", self.loss.truth_domain)
+        return future
+
+    def _integrate(self, t: Array, a: Array) -> Array:
+        future = self._future(t)
+        if isinstance(self.loss, Squared):
+            mean = future.mean()
+            return future.variance(mean) + (mean - a) ** 2
         return future.expect(lambda z: self.loss(z, a), self.loss._breaks(a))
+
+    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
+        if (rule := self._future(t).rule()) is None:
+            return None
+        z, weights = rule
+        return lambda a, rows: np.einsum("ijk,ijk->jk", weights[:, rows], self.loss(z[:, rows], a))

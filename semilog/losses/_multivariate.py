@@ -53,13 +53,13 @@ def whiten(matrices: Array, factor: Array) -> Array:
 class _ArrayLoss(Loss):
     """A loss whose truth and action are vectors, or matrices, of one shape."""
 
-    truth_ndim = 1
+    truth_ndim, _threadsafe = 1, True
 
     @abstractmethod
     def _formula(self, t: Array, a: Array) -> Any: ...
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        check_labels("truth and action", labels(truth), labels(action))
+        check_labels("truth", labels(truth), "action", labels(action))
         t, a = self._check_truth("truth", truth), self._check_truth("action", action)
         if t.shape[-1] != a.shape[-1]:
             raise ValueError(f"truth {t.shape} and action {a.shape} must end in the same size.")
@@ -80,6 +80,7 @@ class Summed(Loss):
         if not isinstance(self.loss, Loss) or self.loss.truth_ndim:
             raise TypeError(f"loss must be a loss of single numbers, got {self.loss!r}.")
         self._set(truth_domain=self.loss.truth_domain, action_domain=self.loss.action_domain)
+        self._set(_threadsafe=self.loss._threadsafe)
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         self._check_truth("truth", truth)
@@ -126,11 +127,13 @@ class NormalEntropy(_ArrayLoss):
     It is ``(t - a)² / (2 b²) + (σ²/b² - log(σ²/b²) - 1) / 2``.
     """
 
+    _checks_each_draw = True
+
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         array = super()._check_truth(name, values)
         if array.shape[-1] != 2:
             raise ValueError(f"{name} must hold (mean, deviation) on its last axis: {array.shape}.")
-        refuse(name, ~POSITIVE.contains(array[..., 1]), "have a positive deviation", array)
+        refuse(name, ~POSITIVE.contains(array[..., 1]), "have a positive deviation")
         return array
 
     def _formula(self, t: Array, a: Array) -> Any:
@@ -140,7 +143,7 @@ class NormalEntropy(_ArrayLoss):
 
 
 class _CovarianceLoss(_ArrayLoss):
-    truth_ndim = 2
+    truth_ndim, _checks_each_draw = 2, True
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         cholesky(name, values)

@@ -9,18 +9,23 @@ tail onto one short range. Everything is held as logarithms, so only the answer 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from semilog.losses._base import Array, Interval, refuse
+from semilog._arrays import refuse_entries
+from semilog.losses._base import Array, Function, Interval, refuse
 
 FARTHEST = 345.0
 PROBES = 96
 PANELS = 6  # integrated at once on each stretch, so that the first pass is already fine
+NODES = 128  # about the size of one pass over an integral's nodes, for sizing blocks
 NEGLIGIBLE = 40.0  # exp(-40) is below rounding
 TOLERANCE = 1e-11
-MOST_TERMS = 2**21  # of a discrete distribution, on each side
+MOST_TERMS = 2**21  # summed on each side of a discrete distribution; the rest are integrated
+MOST_NODES = 2**24  # of a fixed rule, over all its distributions
+_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
 #: Maps values, stacked on a new first axis, to the sign and log magnitude of the integrand.
 LogIntegrand = Callable[[Array], tuple[Any, Array]]
@@ -40,6 +45,25 @@ def _pick(values: Array, index: Array) -> Array:
     return np.take_along_axis(values, index[None], 0)[0]
 
 
+def log_density(frozen: Any) -> Function:
+    return frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf
+
+
+def _with_true_support(frozen: Any) -> tuple[Any, tuple[Any, Any]]:
+    """Correct the two families whose support SciPy gives as the whole line."""
+    from scipy import stats
+
+    family = type(getattr(frozen, "dist", None))
+    if family is type(stats.vonmises) and np.isinf(frozen.dist.a):
+        frozen = stats.vonmises_line(*frozen.args, **frozen.kwds)  # the turn around loc
+    low, high = frozen.support()
+    if family is type(stats.pearson3):
+        mean, variance, skew = frozen.stats("mvs")
+        end = mean - 2 * np.sqrt(variance) / skew
+        low, high = np.where(skew > 0.01, end, low), np.where(skew < -0.01, end, high)
+    return frozen, (low, high)
+
+
 class Quadrature:
     """Integrals under one univariate distribution, whose parameters broadcast to `shape`.
 
@@ -49,11 +73,12 @@ class Quadrature:
     def __init__(self, frozen: Any, shape: tuple[int, ...] = ()) -> None:
         if not all(hasattr(frozen, method) for method in ("ppf", "support")):
             raise TypeError(f"Expected a frozen univariate scipy.stats distribution: {frozen!r}.")
-        self.frozen, self.discrete = frozen, hasattr(frozen, "logpmf")
-        self.log_density = frozen.logpmf if self.discrete else frozen.logpdf
+        self.discrete = hasattr(frozen, "logpmf")
         with np.errstate(all="ignore"):
-            self.shape = np.broadcast_shapes(shape, np.shape(frozen.support()[0]))
-            self.ends = np.stack([np.broadcast_to(end, self.shape) for end in frozen.support()])
+            frozen, ends = _with_true_support(frozen)
+            self.frozen, self.log_density = frozen, log_density(frozen)
+            self.shape = np.broadcast_shapes(shape, np.shape(ends[0]))
+            self.ends = np.stack([np.broadcast_to(end, self.shape) for end in ends])
             self.side = self.column([-1.0, 1.0], -1)
             quartiles = frozen.ppf(self.column([0.25, 0.5, 0.75], -1))
             quartiles = np.broadcast_to(quartiles, (3, *self.shape))
@@ -74,12 +99,11 @@ class Quadrature:
 
     def check_support(self, name: str, domain: Interval) -> None:
         """Refuse a distribution that is invalid, or gives weight to values outside `domain`."""
-        low, high = self.ends
-        refuse(name, np.isnan(low), "have valid parameters")
-        inside = (low >= domain.low) & (high <= domain.high)
+        refuse(name, np.isnan(self.ends[0]), "have valid parameters")
+        inside = (domain.low <= self.ends) & (self.ends <= domain.high)
         if self.discrete:
-            inside &= (domain.contains(self.ends) | np.isinf(self.ends)).all(0)
-        refuse(name, ~inside, f"have its support in {domain}", np.moveaxis(self.ends, 0, -1))
+            inside &= domain.contains(self.ends) | np.isinf(self.ends)
+        refuse_entries(f"{name}.support()", self.ends, ~inside, f"lie in {domain}")
 
     def _place(self, v: Array) -> Array:
         w = self.pace * np.sinh(v)
@@ -99,12 +123,33 @@ class Quadrature:
         """The log density per unit of w."""
         return self.log_density(t) + np.log(abs(t - self.anchor))
 
-    def tails(self, g: LogIntegrand, faintest: float = -700.0) -> _Tail:
-        """Probe both tails for as far as g is finite and the log density exceeds `faintest`."""
-        index = self.column(np.arange(PROBES))
-        v = self.limit * (index + 0.5) / PROBES
+    def _probe(self, count: int) -> tuple[Array, Array, Array]:
+        v = self.limit * (self.column(np.arange(count)) + 0.5) / count
         t = self._place(v)
-        log_weight = self._log_weight(t)
+        return v, t, self._log_weight(t)
+
+    @cached_property
+    def _probes(self) -> tuple[Array, Array, Array]:
+        return self._probe(PROBES)
+
+    def _logarithmic_rest(self, g: LogIntegrand, v: Array) -> Array:
+        """The rest beyond v, in units of the height there, of a tail exp(-rate w) (α + β w)."""
+        gap = self.pace * np.sinh(v) / 8
+        t = self._place(np.arcsinh(gap * self.column([5, 6, 7, 8]) / self.pace))
+        logs = self._terms(g, t, self._log_weight(t))[1]
+        h = np.exp(logs - logs[3])
+        # Three evenly spaced heights give the fall over one gap, as a root of a quadratic.
+        fall = (h[1:3] - np.sqrt(h[1:3] ** 2 - h[:2] * h[2:])) / h[:2]
+        rate = -np.log(fall)
+        earlier, rest = gap * (1 + (1 - fall * h[2]) / rate) / rate
+        return np.where((rate > 1e-8 * gap).all(0) & (abs(earlier / rest - 1) < 1e-6), rest, np.inf)
+
+    def tails(self, g: LogIntegrand, faintest: float = -700.0, error: float = 1e-6) -> _Tail:
+        """Probe both tails for as far as g is finite and the log density exceeds `faintest`.
+
+        A tail counts as finite if what is left beyond the probes is known to within `error`.
+        """
+        index, (v, t, log_weight) = self.column(np.arange(PROBES)), self._probes
         weighty = np.isfinite(log_weight) & (log_weight > faintest)
         sign, log = self._terms(g, t, np.where(weighty, log_weight, -np.inf))
         broken = np.logical_or.accumulate(~(log < np.inf), 0)
@@ -125,22 +170,27 @@ class Quadrature:
         earlier, rate = -np.diff(logs, axis=0) / abs(np.diff(w, axis=0))
         rest = np.exp(logs[2] - peak) / rate
         doubt = np.where(earlier > 0, rest * abs(rate / earlier - 1), rest)
-        decays = (rate > 1e-8) & (doubt < 1e-6 * np.maximum(rest, 1))
-        rest = np.where(decays, rest * _pick(sign, last), np.inf)
+        decays = (rate > 1e-14 / error) & (doubt < error * np.maximum(rest, 1))
         vanishes = ended | np.isinf(logs).any(0)
         if self.discrete:  # probes coincide where only a few values have any mass
             vanishes |= np.isfinite(self.ends) | (np.diff(w, axis=0) == 0).any(0)
-        rest = np.where(vanishes, 0, rest)
+        if not (decays | vanishes).all():  # losses such as t log t put a logarithm in the tail
+            other = np.exp(logs[2] - peak) * self._logarithmic_rest(g, _pick(v, last))
+            rest = np.where(decays, rest, np.fmin(other, np.inf))
+        rest = np.where(vanishes, 0, np.where(np.isinf(rest), np.inf, rest * _pick(sign, last)))
         rest = np.where((broken & (log_weight > -NEGLIGIBLE)).any(0), np.inf, rest)
         return _Tail(_pick(v, reach), peak, rest)
 
-    def _integrate(self, g: LogIntegrand, tail: _Tail, breaks: Sequence[Any], noise: Any) -> Array:
+    def _v(self, t: Any) -> Array:
+        w = np.log((t - self.anchor) / self.span) * np.where(self.inward, -1, 1)
+        return np.arcsinh(w / self.pace)
+
+    def _integrate(
+        self, g: LogIntegrand, tail: _Tail, breaks: Sequence[Any], noise: Any, start: Any = 0.0
+    ) -> Array:
         from scipy.integrate import cubature
 
-        cuts = [np.zeros_like(tail.reach), tail.reach]
-        for point in breaks:
-            w = np.log((point - self.anchor) / self.span) * np.where(self.inward, -1, 1)
-            cuts.append(np.fmin(np.fmax(np.arcsinh(w / self.pace), 0), tail.reach))
+        cuts = [np.fmin(np.fmax(v, start), tail.reach) for v in (0, np.inf, *map(self._v, breaks))]
         edges = np.sort(cuts, axis=0)
         widths = np.repeat(np.diff(edges, axis=0) / PANELS, PANELS, axis=0)
         starts = np.cumsum(widths, axis=0) - widths
@@ -148,7 +198,7 @@ class Quadrature:
         unit = (TOLERANCE + 8 * self.grain) * self.pace.min(0) + noise * np.exp(-tail.peak)
         wanted = np.isfinite(tail.rest).all(0) & (self.grain < 1e-3)
 
-        def integrand(x: Array) -> Array:
+        def heights_at(x: Array) -> Array:
             v = (starts + widths * self.column(x, 1)).reshape(-1, *tail.reach.shape)
             t = self._place(v)
             sign, log = self._terms(g, t, self._log_weight(t))
@@ -156,23 +206,62 @@ class Quadrature:
             total = (heights.reshape(-1, *widths.shape) * widths).sum((1, 2))
             return np.where(wanted, total / unit, 0)
 
+        known: dict[float, Array] = {}
+
+        def integrand(x: Array) -> Array:  # SciPy asks for each node two or three times
+            keys = x[:, 0].round(14).tolist()
+            if not known.keys() >= set(keys):
+                known.clear()
+                known.update(zip(keys, heights_at(x), strict=True))
+            return np.array([known[key] for key in keys])
+
         result = cubature(integrand, [0.0], [1.0], atol=1, rtol=TOLERANCE, max_subdivisions=200)
         settled = wanted & (result.error < 1e4 + 1e-7 * abs(result.estimate))
         return np.where(settled, result.estimate * unit, np.nan) + tail.rest.sum(0)
 
-    def _sum(self, g: LogIntegrand, tail: _Tail) -> Array:
-        counts = abs(self._place(tail.reach) - self.median) + 1
-        counts = np.where(np.isfinite(self.ends), counts + abs(self.span), counts)
-        counts = np.where(np.isfinite(tail.rest), counts, 0)
-        total = np.where((counts <= MOST_TERMS).all(0), 0.0, np.nan)
-        most, step = int(np.where(np.isnan(total), 0, counts).max()), 2**16 // total.size + 1
+    def _counts(self, reach: Array) -> Array:
+        """How many values of a discrete distribution lie on each side, out to `reach`."""
+        counts = abs(self._place(reach) - self.median) + 1
+        return np.where(np.isfinite(self.ends), counts + abs(self.span), counts)
+
+    def _lattice(self, steps: Array, counts: Array) -> tuple[Array, Array]:
+        t = self.median + self.side * self.column(steps) - (self.side < 0)
+        return t, np.where(self.column(steps) <= counts, self.log_density(t), -np.inf)
+
+    def _sum(self, g: LogIntegrand, tail: _Tail, breaks: Sequence[Any]) -> Array:
+        counts = np.where(np.isfinite(tail.rest), self._counts(tail.reach), 0)
+        most, total = int(min(counts.max(), MOST_TERMS)), np.zeros(self.shape)
+        step = 2**16 // total.size + 1
         for start in range(0, most + 1, step):
-            steps = self.column(np.arange(start, min(start + step, most + 1)))
-            t = self.median + self.side * steps - (self.side < 0)
-            log_mass = np.where(steps <= counts, self.log_density(t), -np.inf)
-            sign, log = self._terms(g, t, log_mass)
+            steps = np.arange(start, min(start + step, most + 1))
+            sign, log = self._terms(g, *self._lattice(steps, counts))
             total = total + (sign * np.exp(log - tail.peak)).sum((0, 1))
+        if (counts > most).any():  # so far out, the steps from value to value are mere noise
+            beyond = self._v(self.median + self.side * (most + 0.5) - (self.side < 0))
+            total += self._integrate(g, tail, breaks, 1e-8 * np.exp(tail.peak), beyond)
         return total
+
+    def rule(self) -> tuple[Array, Array] | None:
+        """Nodes and weights, on a new first axis, for smooth functions. None if too many."""
+        if 2 * len(_ROOTS) * self.median.size > MOST_NODES:
+            return None
+        v, _, log_weight = self._probe(32)
+        reach = np.where(log_weight > -36, v, 0).max(0) + self.limit / 32
+        if self.discrete:
+            counts = self._counts(reach)
+            if not 2 * counts.max() * self.median.size <= MOST_NODES:
+                return None
+            t, log_weight = self._lattice(np.arange(counts.max() + 1), counts)
+            weights = np.exp(log_weight)
+        else:
+            v = reach * self.column(_ROOTS + 1) / 2
+            t = self._place(v)
+            widths = self.pace * np.cosh(v) * reach * self.column(_WEIGHTS) / 2
+            weights = np.exp(self._log_weight(t)) * widths
+        counted = weights > 1e-30
+        t, weights = np.where(counted, t, self.median), np.where(counted, weights, 0)
+        used = counted.reshape(2 * len(t), -1).any(1)
+        return t.reshape(-1, *self.shape)[used], weights.reshape(-1, *self.shape)[used]
 
     def scaled(
         self,
@@ -187,13 +276,36 @@ class Quadrature:
         """
         with np.errstate(all="ignore"):
             tail = self.tails(g, faintest)
-            total = self._sum(g, tail) if self.discrete else self._integrate(g, tail, breaks, noise)
+            if self.discrete:
+                total = self._sum(g, tail, breaks)
+            else:
+                total = self._integrate(g, tail, breaks, noise)
         return np.where(np.isinf(tail.rest).any(0), np.inf, total), tail.peak
 
-    def expect(
-        self, g: Callable[[Array], Any], breaks: Sequence[Any] = (), noise: Any = 0.0
-    ) -> Any:
+    def expect(self, g: Function, breaks: Sequence[Any] = (), noise: Any = 0.0) -> Any:
         """Return E g(t), with inf and NaN as in `scaled`."""
         total, exponent = self.scaled(lambda t: signed_log(g(t)), breaks, noise)
         with np.errstate(over="ignore", invalid="ignore"):
             return np.where(np.isinf(total), total, total * np.exp(exponent))[()]
+
+    def _moment(self, order: int, centre: Array, reported: Any) -> Array:
+        """SciPy's value, unless the tails show it to be wrong. It is inf if it diverges."""
+        # SciPy has finite numbers for some infinite moments, NaN for some finite ones, and
+        # integrates some heavy tails badly.
+        rest = self.tails(lambda t: signed_log((t - centre) ** order), error=0.01).rest.sum(0)
+        value = np.where(np.isfinite(rest), reported, np.inf)
+        if (doubtful := np.isnan(value) | (np.isfinite(value) & (abs(rest) > 1e-9))).any():
+            own = self.expect(lambda t: (t - centre) ** order) + (order == 1) * centre
+            value = np.where(
+                doubtful & np.isfinite(own) & ~np.isclose(value, own, 1e-6, 0), own, value
+            )
+        return np.where(np.isfinite(value), value, np.inf)
+
+    def mean(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self._moment(1, self.median, self.frozen.mean())
+
+    def variance(self, mean: Array) -> Array:
+        with np.errstate(all="ignore"):
+            centre = np.where(np.isinf(mean), self.median, mean)
+            return self._moment(2, centre, self.frozen.var())

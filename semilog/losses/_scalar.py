@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, STEPS, all_between
+from semilog._arrays import real_array, refuse_entries
+from semilog._core.elementwise import KINDS, evaluate
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,
@@ -15,33 +17,25 @@ from semilog.losses._base import (
     UNIT,
     Array,
     ElementwiseLoss,
+    Function,
     Interval,
     Loss,
     check_function,
     check_number,
     common_shape,
-    in_blocks,
-    real_array,
+    operand,
     refuse,
 )
 
-Function = Callable[[Array], Any]
 #: A number, or an elementwise function of the truth. Neither may be negative.
 Cost = float | Function
-
-
-def _apply(g: Function, values: Array) -> None:
-    if isinstance(g, np.ufunc):
-        g(values, out=values)
-    else:
-        values[:] = g(values)
 
 
 def cost_at(name: str, cost: Cost, t: Array) -> Any:
     """Evaluate a cost. It may overflow, as it can far out in a belief's tail."""
     if not callable(cost):
         return cost
-    values = real_array(f"{name}(truth)", cost(t))
+    values = np.asarray(operand(f"{name}(truth)", cost(t)))
     if values.size and not values.min() >= 0:
         values, t = np.broadcast_arrays(values, t)
         first = np.argmin(values >= 0)
@@ -57,15 +51,6 @@ def _check_costs(domain: Interval, **costs: Cost) -> None:
             check_number(name, cost, domain)
 
 
-def _halve_overflows(t: Array, a: Array, difference: Array) -> Any:
-    """Halve t - a where it overflowed, and return an index to those places."""
-    if all_between(difference, *REAL.extremes):
-        return slice(0)
-    huge = np.isinf(difference)
-    difference[huge] = t[huge] / 2 - a[huge] / 2
-    return huge
-
-
 @dataclass(frozen=True)
 class WeightedSquared(ElementwiseLoss):
     """``weight(t) * (t - a)**2``. To fit with it, give `solve` ``weights=weight(y)``.
@@ -78,15 +63,13 @@ class WeightedSquared(ElementwiseLoss):
 
     weight: Cost
 
-    kind = STEPS["difference"]
+    kind = KINDS["weighted_squared"]
 
     def __post_init__(self) -> None:
         _check_costs(POSITIVE, weight=self.weight)
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        huge = _halve_overflows(t, a, out)
-        out *= cost_at("weight", self.weight, t) * out
-        out[huge] *= 4
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        return t, a, cost_at("weight", self.weight, t)
 
 
 @dataclass(frozen=True)
@@ -103,17 +86,13 @@ class Linear(ElementwiseLoss):
     k0: Cost = 1.0
     k1: Cost = 1.0
 
-    kind = STEPS["difference"]
+    kind = KINDS["linear"]
 
     def __post_init__(self) -> None:
         _check_costs(POSITIVE, k0=self.k0, k1=self.k1)
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        huge = _halve_overflows(t, a, out)
-        over = -1.0 * cost_at("k1", self.k1, t) * out
-        out *= cost_at("k0", self.k0, t)  # in place: a second temporary costs page faults
-        np.maximum(over, out, out=out)
-        out[huge] *= 2
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        return t, a, cost_at("k0", self.k0, t), cost_at("k1", self.k1, t)
 
 
 @dataclass(frozen=True)
@@ -123,74 +102,69 @@ class Absolute(Linear):
     k0: Cost = field(default=1.0, init=False, repr=False)
     k1: Cost = field(default=1.0, init=False, repr=False)
 
-    kind, _finish = STEPS["distance"], ElementwiseLoss._finish
+    _operands = ElementwiseLoss._operands
 
 
 @dataclass(frozen=True)
 class LogQuadratic(ElementwiseLoss):
     """``log(action / truth)**2``."""
 
-    kind = STEPS["gap"]  # the greater over the lesser, less 1
+    kind = KINDS["log_squared"]
     truth_domain = action_domain = POSITIVE
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        np.log1p(out, out=out)
-        if out.max() == np.inf:
-            np.copyto(out, np.log(t) - np.log(a), where=np.isinf(out))
-        out *= out
 
-
-class _Swapped(ElementwiseLoss):
-    """One of the solver's losses of the ratio, with truth and action exchanged."""
+class Swapped(ElementwiseLoss):
+    """A compiled formula of the ratio, with truth and action exchanged."""
 
     truth_domain = action_domain = POSITIVE
 
-    def _fill(self, t: Array, a: Array, out: Array) -> bool:
-        return super()._fill(a, t, out)
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        return a, t
 
 
 @dataclass(frozen=True)
-class ScaleSquared(_Swapped):
+class ScaleSquared(Swapped):
     """``(truth / action - 1)**2``."""
 
     kind = KINDS["relative"]
 
 
 @dataclass(frozen=True)
-class ScaleEntropy(_Swapped):
+class ScaleEntropy(Swapped):
     """``r - log r - 1`` with r = truth / action: the entropy loss for an exponential's mean."""
 
     kind = KINDS["reverse_entropy"]
 
 
 @dataclass(frozen=True)
-class LocationInvariant(ElementwiseLoss):
-    """``g(truth - action)``, for an elementwise function `g`."""
+class Invariant(ElementwiseLoss):
+    """A user's function of the compiled difference or quotient."""
 
     g: Function
-
-    kind = STEPS["difference"]
 
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        _apply(self.g, out)
+    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
+        if evaluate(self._formula, (t, a), out) is None:
+            return None
+        if isinstance(self.g, np.ufunc):
+            return self.g(out, out=out)
+        out[:] = self.g(out)
+        return out
 
 
 @dataclass(frozen=True)
-class ScaleInvariant(ElementwiseLoss):
+class LocationInvariant(Invariant):
+    """``g(truth - action)``, for an elementwise function `g`."""
+
+
+@dataclass(frozen=True)
+class ScaleInvariant(Invariant):
     """``g(truth / action)``, for an elementwise function `g`."""
 
-    g: Function
-
+    kind = KINDS["quotient"]
     truth_domain = action_domain = POSITIVE
-
-    def __post_init__(self) -> None:
-        check_function("g", self.g)
-
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        _apply(self.g, np.divide(t, a, out=out))
 
 
 @dataclass(frozen=True)
@@ -210,27 +184,29 @@ class ZeroOne(ElementwiseLoss):
     k0: Cost = 1.0
     k1: Cost = 1.0
 
-    action_domain = UNIT
+    kind, action_domain = KINDS["zero_one"], UNIT
 
     def __post_init__(self) -> None:
         if not (isinstance(self.null, Interval) or callable(self.null)):
             raise TypeError(f"null must be an Interval or a function, got {self.null!r}.")
         _check_costs(NON_NEGATIVE, k0=self.k0, k1=self.k1)
 
-    def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+    @cached_property
+    def _formula(self) -> Any:
+        # A test of the user's turns each truth into 1 where the null holds, and 0 elsewhere.
+        null = self.null if isinstance(self.null, Interval) else POSITIVE
+        return self.kind, 1.0, REAL._fence, UNIT._fence, null._fence
+
+    def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
+        tested = t if isinstance(self.null, Interval) else np.asarray(self.null(t), bool)
+        return tested, a, cost_at("k0", self.k0, t), cost_at("k1", self.k1, t)
+
+    def _check_action(self, action: Any) -> None:
         action = real_array("action", action)
-        if action.dtype != bool:
-            refuse("action", (action != 0) & (action != 1), "be 0 or 1", action)
-        return super().__call__(truth, action)
+        refuse_entries("action", action, (action != 0) & (action != 1), "be 0 or 1")
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return (self.null.low, self.null.high) if isinstance(self.null, Interval) else ()
-
-    def _finish(self, t: Array, a: Array, out: Array) -> None:
-        holds = self.null.contains(t) if isinstance(self.null, Interval) else self.null(t)
-        holds, rejected = np.asarray(holds, bool), a == 1
-        np.multiply(holds & rejected, cost_at("k1", self.k1, t), out=out)
-        out += ~(holds | rejected) * cost_at("k0", self.k0, t)
 
 
 @dataclass(frozen=True)
@@ -246,6 +222,8 @@ class ConfidenceSet(Loss):
 
     contains: Callable[[Array, Any], Any] | None = None
 
+    _formula = KINDS["missed"], 1.0, REAL._fence, REAL._fence, REAL._fence
+
     def __post_init__(self) -> None:
         if self.contains is not None:
             check_function("contains", self.contains)
@@ -253,18 +231,17 @@ class ConfidenceSet(Loss):
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         if self.contains is not None:
             return np.logical_not(self.contains(REAL.check("truth", truth), action)).astype(float)
-        truths, ends = real_array("truth", truth), real_array("action", action)
+        truths, ends = operand("truth", truth), np.asarray(operand("action", action))
         if ends.shape[-1:] != (2,):
             raise ValueError(f"action must hold (low, high) on its last axis, got {ends.shape}.")
-        common_shape(truth=truths.shape, intervals=ends.shape[:-1])
-
-        def fill(t: Array, low: Array, high: Array, out: Array) -> None:
-            if not (all_between(t, *REAL.extremes) and (low <= high).all()):
-                REAL.check("truth", truths)
-                refuse("action", ~(ends[..., 0] <= ends[..., 1]), "have low <= high", ends)
-            out[:] = (t < low) | (t > high)
-
-        return in_blocks(fill, truths, ends[..., 0], ends[..., 1])
+        low, high = ends[..., 0], ends[..., 1]
+        if getattr(truths, "shape", ()) != low.shape:
+            common_shape(truth=np.shape(truths), intervals=low.shape)
+        values = evaluate(self._formula, (truths, low, high))
+        if values is None:
+            REAL.check("truth", truths)
+            refuse("action", ~(low <= high), "have low <= high")
+        return values
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return () if self.contains else tuple(np.moveaxis(action, -1, 0))

@@ -1,7 +1,7 @@
 """The losses that `solve` takes. Their formulas are in src/kernels/losses.pxi."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from semilog._core.elementwise import KINDS
 from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, ElementwiseLoss, check_number
@@ -18,6 +18,9 @@ class SmoothLoss(ElementwiseLoss):
     #: Its least value, and action / truth where that is reached.
     floor: ClassVar[float] = 0.0
     best_ratio: ClassVar[float] = 1.0
+
+    def _breaks(self, action: Any) -> tuple[Any, ...]:
+        return ()
 
 
 @dataclass(frozen=True)

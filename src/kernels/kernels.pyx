@@ -16,6 +16,7 @@ include "csr.pxi"
 include "factors.pxi"
 include "columns.pxi"
 include "steps.pxi"
+include "pairs.pxi"
 
 cdef Kernels kernels
 kernels.loss_values, kernels.row_loss, kernels.row_scale = loss_values, row_loss, row_scale
@@ -30,6 +31,7 @@ kernels.worst_slope, kernels.gap_price, kernels.gap_sum = worst_slope, gap_price
 kernels.flat_gain, kernels.slope_along, kernels.descend = flat_gain, slope_along, descend
 kernels.hold_near_bounds, kernels.differences = hold_near_bounds, differences
 kernels.clamped_dot, kernels.correct_diagonal = clamped_dot, correct_diagonal
+kernels.pairs = pairs
 
 table = PyCapsule_New(&kernels, b"semilog.kernels", NULL)
 vector_math = VECTOR_MATH.decode()

@@ -10,6 +10,34 @@ cdef enum LossKind:
     LINEX
 
 
+cdef enum PairKind:  # the formulas of pairs.pxi, numbered clear of LossKind
+    TRUTH = 32
+    DIFFERENCE
+    QUOTIENT  # r = t / a
+    LOG_QUOTIENT  # log r
+    QUOTIENT_LOG  # r log r
+    LOG_SQUARED
+    LINEAR
+    WEIGHTED_SQUARED
+    BINOMIAL
+    SHIFTED_POISSON  # by 1/2 where t is 0, and by `parameter` elsewhere
+    ZERO_ONE
+    MISSED  # by the interval from a to u
+
+
+cdef struct Open:  # an interval without its ends
+    double low
+    double high
+
+
+cdef struct Formula:
+    int kind  # a LossKind or a PairKind
+    double parameter
+    Open truths
+    Open actions
+    Open null
+
+
 cdef enum Entries:  # what a transposed product makes of each entry x
     PLAIN
     SQUARES
@@ -130,6 +158,7 @@ cdef struct Line:
 
 
 cdef struct Kernels:
+    bint (*pairs)(const Formula*, const double**, double*, Py_ssize_t) noexcept nogil
     void (*loss_values)(
         LossKind, double, const double*, const double*, double*, Py_ssize_t
     ) noexcept nogil

@@ -1,147 +1,266 @@
-"""The compiled passes of `semilog.losses`: the solver's formulas, first steps and domain checks."""
+"""The passes of `semilog.losses` over arrays of any layout and real type, and their threads.
 
-from libc.float cimport DBL_EPSILON, DBL_MIN
-from libc.math cimport fabs
-from libc.stdint cimport UINT64_MAX, uint64_t
-from libc.string cimport memcpy
+A formula is the tuple (kind, parameter, truths, actions, null), whose last three are open
+intervals. Its operands t, a, u and v are floats or arrays, and those left out are 1. NumPy's
+iterator broadcasts and casts them, and src/kernels/pairs.pxi does the arithmetic.
+"""
 
-from semilog._core.abi cimport (
-    LINEX, POISSON, RELATIVE, REVERSE_ENTROPY, SEMILOG, SQUARED, LossKind,
-)
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdint cimport uint32_t
+
+from semilog._core cimport abi
+from semilog._core.abi cimport Formula, Range
 from semilog._core.dispatch cimport kernels
+from semilog._core.threads cimport parallel, parts_for, share
+
+from semilog._core.threads import max_threads
+
+cnp.import_array()
 
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void*, cnp.dtype, PyObject*)
+    ctypedef struct NpyIter
+    ctypedef int (*Advance "NpyIter_IterNextFunc *")(NpyIter*) noexcept nogil
+    enum:
+        NPY_ITER_EXTERNAL_LOOP, NPY_ITER_BUFFERED, NPY_ITER_GROWINNER, NPY_ITER_ZEROSIZE_OK
+        NPY_ITER_DELAY_BUFALLOC, NPY_ITER_RANGED, NPY_ITER_REDUCE_OK, NPY_ITER_ALIGNED
+        NPY_ITER_READONLY, NPY_ITER_WRITEONLY, NPY_ITER_READWRITE, NPY_ITER_ALLOCATE
+    NpyIter* NpyIter_MultiNew(
+        int, cnp.PyArrayObject**, uint32_t, cnp.NPY_ORDER, cnp.NPY_CASTING, uint32_t*,
+        cnp.PyArray_Descr**,
+    ) except NULL
+    NpyIter* NpyIter_Copy(NpyIter*) except NULL
+    int NpyIter_Deallocate(NpyIter*)
+    int NpyIter_ResetToIterIndexRange(NpyIter*, cnp.npy_intp, cnp.npy_intp, char**) except 0
+    cnp.npy_intp NpyIter_GetIterSize(NpyIter*)
+    cnp.PyArrayObject** NpyIter_GetOperandArray(NpyIter*)
+    Advance NpyIter_GetIterNext(NpyIter*, char**) noexcept nogil
+    char** NpyIter_GetDataPtrArray(NpyIter*) noexcept nogil
+    cnp.npy_intp* NpyIter_GetInnerStrideArray(NpyIter*) noexcept nogil
+    cnp.npy_intp* NpyIter_GetInnerLoopSizePtr(NpyIter*) noexcept nogil
 
 
-# Numbered clear of LossKind: first steps that NumPy finishes, then halves of three deviances.
-cdef enum:
-    CHECK = -1
-    DIFFERENCE = -2
-    DISTANCE = -3
-    GAP = -4
-    BINOMIAL = -5
-    SHIFT_ALL = -6
-    SHIFT_ZEROS = -7
-
-cdef enum:
-    RUN = 128  # values computed and then checked, while the next ones are on their way from memory
-
-STEPS = {
-    "check": CHECK,
-    "difference": DIFFERENCE,
-    "distance": DISTANCE,
-    "gap": GAP,
-    "binomial": BINOMIAL,
-    "shift_all": SHIFT_ALL,
-    "shift_zeros": SHIFT_ZEROS,
-}
 KINDS = {
-    "semilog": SEMILOG,
-    "squared": SQUARED,
-    "relative": RELATIVE,
-    "reverse_entropy": REVERSE_ENTROPY,
-    "poisson": POISSON,
-    "linex": LINEX,
+    "semilog": abi.SEMILOG,
+    "squared": abi.SQUARED,
+    "relative": abi.RELATIVE,
+    "reverse_entropy": abi.REVERSE_ENTROPY,
+    "poisson": abi.POISSON,
+    "linex": abi.LINEX,
+    "truth": abi.TRUTH,
+    "difference": abi.DIFFERENCE,
+    "quotient": abi.QUOTIENT,
+    "log_quotient": abi.LOG_QUOTIENT,
+    "quotient_log": abi.QUOTIENT_LOG,
+    "log_squared": abi.LOG_SQUARED,
+    "linear": abi.LINEAR,
+    "weighted_squared": abi.WEIGHTED_SQUARED,
+    "binomial": abi.BINOMIAL,
+    "shifted_poisson": abi.SHIFTED_POISSON,
+    "zero_one": abi.ZERO_ONE,
+    "missed": abi.MISSED,
 }
 
+cdef enum:
+    RUN = 512  # values at a time, so that those gathered from strides stay in the nearest cache
+    WEIGHTS = 4  # the place of the weights, after the formula's operands
+    MOST_PARTS = 64
 
-cdef struct Range:
-    double least
-    double greatest
-
-
-cdef inline uint64_t bits(double value) noexcept nogil:
-    cdef uint64_t result = 0
-    memcpy(&result, &value, sizeof(double))
-    return result
+cdef cnp.dtype FLOAT64 = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64)
 
 
-cdef inline bint between(const double* values, Py_ssize_t n, Range allowed) noexcept nogil:
-    # Non-negative floats are ordered as their bits are, and integer arithmetic vectorises where
-    # comparisons do not. A range around 0 is tested through the magnitudes.
-    cdef bint signed_range = allowed.least < 0
-    cdef double top = min(-allowed.least, allowed.greatest) if signed_range else allowed.greatest
-    cdef uint64_t low = 0 if signed_range else bits(fabs(allowed.least)), high = bits(fabs(top))
-    cdef uint64_t kept = UINT64_MAX >> signed_range, borrow = 0, value
-    cdef Py_ssize_t i
-    for i in range(n):
-        value = bits(values[i]) & kept
-        borrow |= (value - low) | (high - value)
-    if top < 0 or borrow >> 63:  # that test is only sufficient: it fails -0.0, for example
-        for i in range(n):
-            if not allowed.least <= values[i] <= allowed.greatest:
-                return False
-    return True
+cdef struct Pass:
+    Formula formula
+    bint summing
+    bint valid
+    Py_ssize_t size
+    double[5] constants
+    int[5] places  # of each operand in the iterator; 0, which is the result's, for a constant
+    NpyIter* iterators[MOST_PARTS]
 
 
-cdef void moved_poisson(
-    int kind, const double* t, const double* a, double* out, Py_ssize_t n
-) noexcept nogil:
-    """The Poisson loss of a moved, and so rounded, pair, rescaled to its exact difference."""
-    cdef double[RUN] true, taken
-    cdef double sign = -1 if kind == BINOMIAL else 1, at_zero = 1 if kind == BINOMIAL else 0.5
-    cdef double elsewhere = 0 if kind == SHIFT_ZEROS else at_zero, move, ratio
-    cdef Py_ssize_t i
-    for i in range(n):
-        move = at_zero if t[i] == 0 else elsewhere
-        true[i], taken[i] = move + sign * t[i], move + sign * a[i]
-        # If they round to one number, any nearby pair has the same loss per squared difference.
-        move = true[i] * (1 - DBL_EPSILON) if true[i] > DBL_MIN else 1
-        taken[i] = move if true[i] == taken[i] else taken[i]
-    kernels.loss_values(POISSON, 1, true, taken, out, n)
-    for i in range(n):
-        ratio = (t[i] - a[i]) / (true[i] - taken[i])
-        out[i] *= ratio * ratio
-    if kind == BINOMIAL:  # those were the failures; add the successes
-        kernels.loss_values(POISSON, 1, t, a, true, n)
-        for i in range(n):
-            out[i] += true[i]
-
-
-cdef inline void compute(
-    int kind, double parameter, const double* t, const double* a, double* out, Py_ssize_t n
+cdef inline void gather(
+    const char* source, Py_ssize_t stride, double* target, Py_ssize_t n
 ) noexcept nogil:
     cdef Py_ssize_t i
-    if kind >= 0:
-        kernels.loss_values(<LossKind>kind, parameter, t, a, out, n)
-    elif kind == DIFFERENCE:
+    cdef double first = (<const double*>source)[0]
+    if stride:
         for i in range(n):
-            out[i] = t[i] - a[i]
-    elif kind == DISTANCE:
+            target[i] = (<const double*>(source + i * stride))[0]
+    else:
         for i in range(n):
-            out[i] = fabs(t[i] - a[i])
-    elif kind == GAP:
+            target[i] = first
+
+
+cdef inline void accumulate(
+    const double* values, const double* weights, char* sums, Py_ssize_t stride, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if stride == 0:
+        (<double*>sums)[0] += kernels.dot(values, weights, NULL, n)
+    elif stride == sizeof(double):
+        kernels.axpy(1, values, weights, <double*>sums, n)
+    else:
         for i in range(n):
-            out[i] = fabs(t[i] - a[i]) / min(t[i], a[i])
-    elif kind != CHECK:
-        moved_poisson(kind, t, a, out, n)
+            (<double*>(sums + i * stride))[0] += values[i] * weights[i]
+
+
+cdef void run_part(void* context, int part, int parts) noexcept nogil:
+    cdef Pass* job = <Pass*>context
+    cdef NpyIter* iterator = job.iterators[part]
+    cdef char* message = NULL
+    cdef Advance advance = NpyIter_GetIterNext(iterator, &message)
+    cdef char** data = NpyIter_GetDataPtrArray(iterator)
+    cdef cnp.npy_intp* strides = NpyIter_GetInnerStrideArray(iterator)
+    cdef cnp.npy_intp* length = NpyIter_GetInnerLoopSizePtr(iterator)
+    cdef double[5][RUN] gathered
+    cdef double[RUN] values
+    cdef const double* runs[5]
+    cdef double* out = values
+    cdef Py_ssize_t i, n
+    cdef int k, place
+    for k in range(5):
+        runs[k] = gathered[k]
+        if not job.places[k]:
+            gather(<char*>&job.constants[k], 0, gathered[k], min(RUN, job.size))
+    while True:
+        i = 0
+        while i < length[0]:
+            n = min(RUN, length[0] - i)
+            for k in range(5):
+                place = job.places[k]
+                if place and strides[place] == sizeof(double):
+                    runs[k] = <double*>data[place] + i
+                elif place:
+                    runs[k] = gathered[k]
+                    if strides[place] or not i:
+                        gather(data[place] + i * strides[place], strides[place], gathered[k], n)
+            if not job.summing:
+                out = <double*>data[0] + i
+            if not kernels.pairs(&job.formula, runs, out, n):
+                job.valid = False
+                return
+            if job.summing:
+                accumulate(out, runs[WEIGHTS], data[0] + i * strides[0], strides[0], n)
+            i += n
+        if not advance(iterator):
+            return
+
+
+cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order):
+    cdef Pass job
+    cdef cnp.PyArrayObject* arrays[6]
+    cdef cnp.PyArray_Descr* types[6]
+    cdef uint32_t[6] flags
+    cdef const double* scalars[4]
+    cdef int k, count = 1, parts = 1, made = 1
+    cdef double value = 0
+    job.formula.kind, job.formula.parameter = formula[0], formula[1]
+    job.formula.truths.low, job.formula.truths.high = <tuple>formula[2]
+    job.formula.actions.low, job.formula.actions.high = <tuple>formula[3]
+    job.formula.null.low, job.formula.null.high = <tuple>formula[4]
+    job.summing, job.valid = weights is not None, True
+    arrays[0] = NULL if out is None else <cnp.PyArrayObject*>out
+    flags[0] = NPY_ITER_READWRITE if job.summing else NPY_ITER_WRITEONLY | NPY_ITER_ALLOCATE
+    types[0] = <cnp.PyArray_Descr*>FLOAT64
+    for k in range(5):
+        operand = operands[k] if k < len(operands) else weights if k == WEIGHTS else None
+        job.places[k], job.constants[k] = 0, 1
+        if cnp.PyArray_Check(operand):
+            arrays[count], types[count] = <cnp.PyArrayObject*>operand, types[0]
+            job.places[k], flags[count] = count, NPY_ITER_READONLY | NPY_ITER_ALIGNED
+            count += 1
+        elif operand is not None:
+            job.constants[k] = operand
+    if count == 1:
+        for k in range(4):
+            scalars[k] = &job.constants[k]
+        if not kernels.pairs(&job.formula, scalars, &value, 1):
+            return None
+        return PyArray_Scalar(&value, FLOAT64, NULL)
+
+    job.iterators[0] = NpyIter_MultiNew(
+        count, arrays,
+        NPY_ITER_EXTERNAL_LOOP | NPY_ITER_BUFFERED | NPY_ITER_GROWINNER | NPY_ITER_ZEROSIZE_OK
+        | (NPY_ITER_REDUCE_OK if job.summing else NPY_ITER_RANGED | NPY_ITER_DELAY_BUFALLOC),
+        order, cnp.NPY_SAME_KIND_CASTING, flags, types,
+    )
+    try:
+        out = <object>NpyIter_GetOperandArray(job.iterators[0])[0]
+        job.size = NpyIter_GetIterSize(job.iterators[0])
+        if job.size and not job.summing:
+            parts = min(count_parts(0.5 * job.size), MOST_PARTS)
+            while made < parts:
+                job.iterators[made] = NpyIter_Copy(job.iterators[0])
+                made += 1
+            for k in range(parts):
+                NpyIter_ResetToIterIndexRange(
+                    job.iterators[k], share(job.size, k, parts), share(job.size, k + 1, parts), NULL
+                )
+        if job.size > RUN:
+            with nogil:
+                parallel(run_part, &job, parts)
+        elif job.size:
+            run_part(&job, 0, 1)
+    finally:
+        for k in range(made):
+            NpyIter_Deallocate(job.iterators[k])
+    if not job.valid:
+        return None
+    return out if cnp.PyArray_NDIM(out) else out[()]
+
+
+def evaluate(tuple formula, tuple operands, cnp.ndarray out=None):
+    """Return the formula's values, or None if an operand leaves its domain."""
+    if out is not None and not (cnp.PyArray_NDIM(out) == 1 and cnp.PyArray_ISCARRAY(out)):
+        raise ValueError("out must be a contiguous vector.")
+    return run(formula, operands, out, None, cnp.NPY_KEEPORDER)
+
+
+def add_weighted(
+    tuple formula, tuple operands, cnp.ndarray weights not None, cnp.ndarray sums not None
+):
+    """Add the weighted values to `sums`, over a first axis that it lacks, on one thread.
+
+    Return whether the operands lay in their domain.
+    """
+    # Rows of a few values are too short to be the inner loop.
+    cdef cnp.NPY_ORDER order = cnp.NPY_FORTRANORDER if sums.size < 24 else cnp.NPY_KEEPORDER
+    return run(formula, operands, sums, weights, order) is not None
 
 
 def all_between(const double[::1] values, double least, double greatest):
     """Whether least <= value <= greatest throughout, which a NaN never is."""
-    return not values.shape[0] or between(&values[0], values.shape[0], Range(least, greatest))
-
-
-def loss_values(
-    int kind, double parameter, const double[::1] truth, const double[::1] action,
-    double[::1] out, tuple truth_range, tuple action_range,
-):
-    """Fill `out` by one of KINDS or STEPS. Return whether every value was in its closed range."""
-    cdef Py_ssize_t i = 0, j, n
-    cdef Range truths = Range(truth_range[0], truth_range[1])
-    cdef Range actions = Range(action_range[0], action_range[1])
-    cdef bint valid = True
-    if not truth.shape[0] == action.shape[0] == out.shape[0]:
-        raise ValueError("truth, action and out must have one length.")
+    cdef Range found
+    if not values.shape[0]:
+        return True
     with nogil:
-        while i < out.shape[0]:
-            n = min(RUN, out.shape[0] - i)
-            for j in range(i + 2 * RUN, min(i + 3 * RUN, out.shape[0]), 8):
-                prefetch(&truth[j])
-                prefetch(&action[j])
-            compute(kind, parameter, &truth[i], &action[i], &out[i], n)
-            valid &= between(&truth[i], n, truths) and between(&action[i], n, actions)
-            i += n
-    return valid
+        found = kernels.span(&values[0], values.shape[0])
+    return least <= found.low and found.high <= greatest and not found.has_nan
+
+
+cpdef int count_parts(double cost) except -1:
+    """How many threads to give `cost` nanoseconds of work."""
+    return parts_for(cost, max_threads()) if parts_for(cost, 2) > 1 else 1
+
+
+cdef void call_part(void* context, int part, int parts) noexcept with gil:
+    function, results = <tuple>context
+    try:
+        results[part] = function(part)
+    except BaseException as error:
+        results[part] = error
+
+
+def each_part(function, int parts):
+    """Return [function(0), ..., function(parts - 1)], each called on a thread of its own."""
+    results = [None] * parts
+    context = function, results
+    with nogil:
+        parallel(call_part, <PyObject*>context, parts)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results

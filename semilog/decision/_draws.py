@@ -1,0 +1,221 @@
+"""A belief given as draws. Every pass over them goes a block at a time, on threads where it may."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
+
+from semilog._core.elementwise import KINDS, add_weighted, count_parts, each_part
+from semilog.decision._beliefs import Belief
+from semilog.losses._base import (
+    BLOCK,
+    NON_NEGATIVE,
+    REAL,
+    Array,
+    ElementwiseLoss,
+    Function,
+    Loss,
+    refuse,
+)
+
+
+def _each_block(
+    work: Callable[[slice], Any], gather: Callable[[Any], Any], n: int, step: int, parts: int
+) -> list[Any]:
+    """Share range(n) among threads. Each gathers the results of its blocks, in a fixed order."""
+    parts = max(min(parts, n), 1)
+
+    def one_part(part: int) -> Any:
+        first, last = n * part // parts, n * (part + 1) // parts
+        with np.errstate(all="ignore"):
+            return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
+
+    return each_part(one_part, parts)
+
+
+class Draws(Belief):
+    """Draws of any real type on the first axis, with positive weights that sum to 1.
+
+    `threads` says whether the functions that they will meet may be shared by threads.
+    """
+
+    def __init__(
+        self, values: Array, weights: Array | None, threads: bool, shape: tuple[int, ...] = ()
+    ) -> None:
+        self.values, self.threads, self.typical = values, threads, np.asarray(values[0], float)
+        self.equal = weights is None
+        self.weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+        self.width = max(prod(shape), self.typical.size, 1)
+        self.parts = count_parts(0.1 * len(values) * self.width)
+
+    def total(self, of_block: Callable[[Array, Array], Any], cost: int = 1) -> Array:
+        """Sum ``of_block(draws, weights)`` over blocks."""
+        # If the draws are adjacent in memory, a few cache lines of them are the least worth reading.
+        adjacent = self.values.strides[0] == self.values.itemsize and cost == 1
+        step = max(BLOCK // (self.width * cost), 32 if adjacent else 1)
+
+        def work(b: slice) -> Any:
+            return of_block(np.asarray(self.values[b], float), self.weights[b])
+
+        parts = self.parts if self.threads else 1
+        return np.asarray(sum(_each_block(work, sum, len(self.values), step, parts)))
+
+    def expect(self, g: Function, what: str, breaks: Sequence[Any] = (), cost: int = 1) -> Array:
+        return self.total(lambda t, w: np.einsum("i,i...->...", w, g(t)), cost)
+
+    def fused(self, formula: Any, operands: Callable[[Array], tuple[Any, ...]]) -> Array:
+        """The mean of a compiled formula, with no temporaries. It is NaN outside the domain."""
+        shape = np.broadcast(*operands(self.typical)).shape
+
+        def work(b: slice) -> Array:
+            sums, weights = np.zeros(shape), self.weights[b].reshape(-1, *[1] * len(shape))
+            valid = add_weighted(formula, operands(self.values[b]), weights, sums)
+            return sums if valid else sums + np.nan
+
+        step = max(2**17 // self.width, 2048)  # a block of few parameters is read once for each
+        return np.asarray(sum(_each_block(work, sum, len(self.values), step, self.parts)))
+
+    def mean_of(self, loss: Loss, action: Any, what: str) -> Array:
+        if not isinstance(loss, ElementwiseLoss) or not loss._compiled:
+            return super().mean_of(loss, action, what)
+        return self.fused(loss._formula, lambda t: loss._operands(t, action))
+
+    @cached_property
+    def rough_mean(self) -> Array:
+        return self.checked_mean(REAL._fence)
+
+    def checked_mean(self, fence: tuple[float, float]) -> Array:
+        return self.fused((KINDS["truth"], 0.0, fence, fence, fence), lambda t: (t,))
+
+    def mean(self) -> Array:
+        mean, first = self.rough_mean, self.typical
+        # Rounding must not take the mean outside draws that are all but equal.
+        doubtful = np.isinf(mean) | (abs(mean - first) < 1e-9 * abs(first))
+        if doubtful.any():
+            draws = self.values[:, doubtful]
+            mean[doubtful] = np.clip(mean[doubtful], draws.min(0), draws.max(0))
+        return mean
+
+    def variance(self) -> Array:
+        mean, fence = self.mean(), REAL._fence
+        return self.fused((KINDS["squared"], 0.0, fence, fence, fence), lambda t: (t, mean))
+
+    def covariance(self, ndim: int = 1) -> Array:
+        errors = (self.values - self.mean()).reshape(*self.values.shape[:-ndim], -1)
+        errors = np.moveaxis(errors, 0, -1)
+        return (errors * self.weights) @ np.swapaxes(errors, -1, -2)
+
+    def harmonic_mean(self) -> Array:
+        mean = super().harmonic_mean()  # 0 if it overflowed, which it cannot in the least's units
+        return mean if mean.all() else self._harmonic_mean(self.values.min(0))
+
+    def tilted_mean(self, weight: Function) -> Array:
+        def sums(t: Array, w: Array) -> Array:
+            tilt = np.broadcast_to(weight(t), t.shape)
+            return np.array([np.einsum("i,i...", w, tilt), np.einsum("i,i...,i...", w, tilt, t)])
+
+        both = self.total(sums)
+        if ((abs(both) > 1e-290) & np.isfinite(both)).all():
+            return both[1] / both[0]
+        return super().tilted_mean(weight)  # two passes, whose products stay in range
+
+    def exponential_mean(self, k: float) -> Array:
+        result = super().exponential_mean(k)
+        if np.isfinite(result).all():
+            return result
+        top = np.asarray(self.values.max(0) if k > 0 else self.values.min(0), float)
+        far = top + np.log(self.expect(lambda t: np.exp(k * (t - top)), "")) / k
+        return np.where(np.isfinite(result), result, far)
+
+    def by_parameter(
+        self, decide: Callable[[Array, Array], Array], threads: bool, size: int = 4 * BLOCK
+    ) -> Array:
+        """Join ``decide(rows, weights)`` over copies of the draws, with a row for each parameter."""
+        columns = self.values.reshape(len(self.values), -1)
+
+        def work(b: slice) -> Array:
+            rows = np.empty((b.stop - b.start, len(columns)))
+            tile = max(4096 // len(rows), 256)  # of the transposition, so both sides stay in cache
+            for i in range(0, len(columns), tile):
+                rows[:, i : i + tile] = columns[i : i + tile, b].T
+            return decide(rows, self.weights).copy()
+
+        parts = count_parts(columns.size / 8) if threads else 1
+        found = _each_block(work, list, columns.shape[1], max(size // len(columns), 1), parts)
+        result = np.concatenate([block for part in found for block in part], -1)
+        return result.reshape(result.shape[:-1] + self.typical.shape)
+
+    def quantile(self, level: float) -> Array:
+        def select(rows: Array, weights: Array) -> Array:
+            if self.equal:
+                rank = max(ceil(level * len(self.values)) - 1, 0)
+                rows.partition(rank)
+                return rows[:, rank]
+            order = rows.argsort()
+            reached, each = weights[order].cumsum(-1), np.arange(len(rows))
+            return rows[each, order[each, (reached / reached[:, -1:] >= level).argmax(-1)]]
+
+        return self.by_parameter(select, True)
+
+    def balance(self, above: Function, below: Function) -> Array:
+        def select(t: Array, weights: Array) -> Array:
+            if self.equal:
+                t.sort()
+            else:
+                order = t.argsort()
+                t, weights = np.take_along_axis(t, order, -1), weights[order]
+            pull = np.broadcast_to(weights * above(t), t.shape)
+            reached = np.cumsum(pull + weights * below(t), -1)
+            # Rounding must not carry the target past the last draw that has weight.
+            target = np.minimum(pull.sum(-1), reached[:, -1])[:, None]
+            found = t[np.arange(len(t)), (reached >= target).argmax(-1)]
+            return np.where(reached[:, -1] < np.inf, found, np.nan)
+
+        action = self.by_parameter(select, self.threads, 2 * BLOCK)
+        refuse("belief", np.isnan(action), "keep k0 + k1 finite at every draw")
+        return action
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Draws":
+        if shape == self.typical.shape:
+            return self
+        values = np.expand_dims(self.values, tuple(range(1, len(shape) - self.typical.ndim + 1)))
+        return Draws(values, None if self.equal else self.weights, self.threads, shape)
+
+
+def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) -> Draws:
+    """Check a user's draws and weights, and put the draws on the first axis."""
+    if values.ndim <= loss.truth_ndim:
+        raise ValueError(
+            f"belief needs an axis of draws and {loss.truth_ndim} more for {type(loss).__name__}, "
+            f"got shape {values.shape}."
+        )
+    axis = normalize_axis_index(axis, values.ndim, "belief")
+    if not (count := values.shape[axis]):
+        raise ValueError("belief holds no draws.")
+    kept = np.moveaxis(values, axis, 0) if axis else values
+    if weights is not None:
+        weights = NON_NEGATIVE.check("weights", weights)
+        if weights.shape != (count,) or not weights.any():
+            raise ValueError(
+                f"weights must have shape ({count},) and not all be 0, got shape {weights.shape}."
+            )
+        weights = given = weights / weights.max()
+        if not weights.all():  # a draw of weight 0 is ignored, whatever it holds
+            kept, weights = kept[given > 0], given[given > 0]
+        weights = weights / weights.sum()
+    draws = Draws(kept, weights, loss._threadsafe)
+    draws.rough_mean = draws.checked_mean(loss.truth_domain._fence)
+    if loss._checks_each_draw or np.isnan(draws.rough_mean).any():
+        if len(kept) < count:
+            values = values.take(np.where(given, np.arange(count), given.argmax()), axis)
+        if axis < values.ndim - loss.truth_ndim:  # then errors give places in the caller's layout
+            loss._check_truth("belief", values)
+        else:
+            loss._check_truth("belief (draws first)", np.moveaxis(values, axis, 0))
+    elif loss.truth_ndim:
+        loss._check_truth("belief", kept[:1])
+    return draws
