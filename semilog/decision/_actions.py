@@ -202,7 +202,7 @@ def best_action(loss: Loss, belief: Belief) -> Array:
             return belief.quantile(k0 / (k0 + k1))
         case losses.ZeroOne():
             keep, reject = (mean_loss(loss, belief, action) for action in (0.0, 1.0))
-            return (reject < keep).astype(int)
+            return (reject < keep * (1 - 1e-12)).astype(int)  # rounding must not break a tie
         case losses.Summed():
             return best_action(loss.loss, belief)
         case losses.Predictive(inner) if not isinstance(inner, Invariant):

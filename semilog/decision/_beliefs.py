@@ -11,7 +11,7 @@ from scipy.optimize import elementwise
 from semilog._core.elementwise import KINDS
 from semilog.losses import Linex, Predictive
 from semilog.losses._base import Array, Function, Loss, refuse
-from semilog.losses._quadrature import NODES, Quadrature
+from semilog.losses._quadrature import NODES, Quadrature, true_form
 from semilog.losses._scalar import Swapped
 
 
@@ -187,11 +187,9 @@ class Distribution(_Integrable):
     def quantile(self, level: float) -> Array:
         return self.quadrature.frozen.ppf(level) + np.zeros(self.typical.shape)
 
-    def by_parameter(
-        self, decide: Callable[[Array, Array], Array], threads: bool, size: int
-    ) -> Array:
+    def by_parameter(self, decide: Callable[[Array, Array], Array], size: int) -> Array:
         """As for draws, with a fixed rule's nodes in their place."""
-        rule = self.quadrature.rule() or (self.typical[None], np.ones(self.typical.shape)[None])
+        rule = self.quadrature.rule(1) or (self.typical[None], np.ones(self.typical.shape)[None])
         nodes, weights = (part.reshape(len(part), -1).T for part in rule)
         step = max(size // nodes.shape[1], 1)
         found = [
@@ -221,10 +219,10 @@ class Future(_Integrable):
         return self._mix(lambda future: future.expect(g, breaks), what)
 
     def quantile(self, level: float) -> Array:
-        self._mix(lambda future: future.median * 0, "the median of Z")  # checks every distribution
-
         def excess(a: Array) -> Array:
-            return self.belief.expect(lambda t: self.loss.family(t).cdf(a), "P(Z <= a)") - level
+            below = self.belief.expect(lambda t: true_form(self.loss.family(t)).cdf(a), "P(Z < a)")
+            refuse("family(truth)", np.isnan(below), "have valid parameters")
+            return below - level
 
         return self._root(excess)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, add_weighted, count_parts, each_part
+from semilog._core.elementwise import KINDS, add_weighted, all_between, count_parts, each_part
 from semilog.decision._beliefs import Belief
 from semilog.losses._base import (
     BLOCK,
@@ -18,6 +18,7 @@ from semilog.losses._base import (
     Array,
     ElementwiseLoss,
     Function,
+    Interval,
     Loss,
     refuse,
 )
@@ -40,12 +41,21 @@ def _each_block(
 class Draws(Belief):
     """Draws of any real type on the first axis, with positive weights that sum to 1.
 
-    `threads` says whether the functions that they will meet may be shared by threads.
+    `threads` says whether the functions that they will meet may be shared by threads. Their
+    entries are checked by the first compiled pass, such as the mean's, which calls `complain` if
+    one is outside `domain`.
     """
 
     def __init__(
-        self, values: Array, weights: Array | None, threads: bool, shape: tuple[int, ...] = ()
+        self,
+        values: Array,
+        weights: Array | None,
+        threads: bool,
+        domain: Interval = REAL,
+        complain: Callable[[], Any] = lambda: None,
+        shape: tuple[int, ...] = (),
     ) -> None:
+        self.domain, self.complain = domain, complain
         self.values, self.threads, self.typical = values, threads, np.asarray(values[0], float)
         self.equal = weights is None
         self.weights = np.full(len(values), 1 / len(values)) if weights is None else weights
@@ -54,9 +64,10 @@ class Draws(Belief):
 
     def total(self, of_block: Callable[[Array, Array], Any], cost: int = 1) -> Array:
         """Sum ``of_block(draws, weights)`` over blocks."""
+        self.mean()
         # If the draws are adjacent in memory, a few cache lines of them are the least worth reading.
-        adjacent = self.values.strides[0] == self.values.itemsize and cost == 1
-        step = max(BLOCK // (self.width * cost), 32 if adjacent else 1)
+        adjacent = self.values.strides[0] == self.values.itemsize
+        step = max(2 * BLOCK // (self.width * cost), 1 if cost > 1 else 32 if adjacent else 4)
 
         def work(b: slice) -> Any:
             return of_block(np.asarray(self.values[b], float), self.weights[b])
@@ -68,13 +79,15 @@ class Draws(Belief):
         return self.total(lambda t, w: np.einsum("i,i...->...", w, g(t)), cost)
 
     def fused(self, formula: Any, operands: Callable[[Array], tuple[Any, ...]]) -> Array:
-        """The mean of a compiled formula, with no temporaries. It is NaN outside the domain."""
+        """The mean of a compiled formula, which checks the domain, with no temporaries."""
         shape = np.broadcast(*operands(self.typical)).shape
 
         def work(b: slice) -> Array:
             sums, weights = np.zeros(shape), self.weights[b].reshape(-1, *[1] * len(shape))
-            valid = add_weighted(formula, operands(self.values[b]), weights, sums)
-            return sums if valid else sums + np.nan
+            if add_weighted(formula, operands(self.values[b]), weights, sums):
+                return sums
+            self.complain()
+            return sums + np.nan  # it was the action that overflowed
 
         step = max(2**17 // self.width, 2048)  # a block of few parameters is read once for each
         return np.asarray(sum(_each_block(work, sum, len(self.values), step, self.parts)))
@@ -85,20 +98,18 @@ class Draws(Belief):
         return self.fused(loss._formula, lambda t: loss._operands(t, action))
 
     @cached_property
-    def rough_mean(self) -> Array:
-        return self.checked_mean(REAL._fence)
-
-    def checked_mean(self, fence: tuple[float, float]) -> Array:
-        return self.fused((KINDS["truth"], 0.0, fence, fence, fence), lambda t: (t,))
-
-    def mean(self) -> Array:
-        mean, first = self.rough_mean, self.typical
+    def _mean(self) -> Array:
+        fence, first = self.domain._fence, self.typical
+        mean = self.fused((KINDS["truth"], 0.0, fence, fence, fence), lambda t: (t,))
         # Rounding must not take the mean outside draws that are all but equal.
         doubtful = np.isinf(mean) | (abs(mean - first) < 1e-9 * abs(first))
         if doubtful.any():
             draws = self.values[:, doubtful]
             mean[doubtful] = np.clip(mean[doubtful], draws.min(0), draws.max(0))
         return mean
+
+    def mean(self) -> Array:
+        return self._mean
 
     def variance(self) -> Array:
         mean, fence = self.mean(), REAL._fence
@@ -116,7 +127,7 @@ class Draws(Belief):
     def tilted_mean(self, weight: Function) -> Array:
         def sums(t: Array, w: Array) -> Array:
             tilt = np.broadcast_to(weight(t), t.shape)
-            return np.array([np.einsum("i,i...", w, tilt), np.einsum("i,i...,i...", w, tilt, t)])
+            return np.array([np.einsum("i,i...", w, part) for part in (tilt, tilt * t)])
 
         both = self.total(sums)
         if ((abs(both) > 1e-290) & np.isfinite(both)).all():
@@ -132,9 +143,10 @@ class Draws(Belief):
         return np.where(np.isfinite(result), result, far)
 
     def by_parameter(
-        self, decide: Callable[[Array, Array], Array], threads: bool, size: int = 4 * BLOCK
+        self, decide: Callable[[Array, Array], Array], size: int, threads: bool = False
     ) -> Array:
         """Join ``decide(rows, weights)`` over copies of the draws, with a row for each parameter."""
+        self.mean()
         columns = self.values.reshape(len(self.values), -1)
 
         def work(b: slice) -> Array:
@@ -159,7 +171,7 @@ class Draws(Belief):
             reached, each = weights[order].cumsum(-1), np.arange(len(rows))
             return rows[each, order[each, (reached / reached[:, -1:] >= level).argmax(-1)]]
 
-        return self.by_parameter(select, True)
+        return self.by_parameter(select, 4 * BLOCK, True)
 
     def balance(self, above: Function, below: Function) -> Array:
         def select(t: Array, weights: Array) -> Array:
@@ -175,7 +187,7 @@ class Draws(Belief):
             found = t[np.arange(len(t)), (reached >= target).argmax(-1)]
             return np.where(reached[:, -1] < np.inf, found, np.nan)
 
-        action = self.by_parameter(select, self.threads, 2 * BLOCK)
+        action = self.by_parameter(select, 2 * BLOCK, self.threads)
         refuse("belief", np.isnan(action), "keep k0 + k1 finite at every draw")
         return action
 
@@ -183,7 +195,8 @@ class Draws(Belief):
         if shape == self.typical.shape:
             return self
         values = np.expand_dims(self.values, tuple(range(1, len(shape) - self.typical.ndim + 1)))
-        return Draws(values, None if self.equal else self.weights, self.threads, shape)
+        weights = None if self.equal else self.weights
+        return Draws(values, weights, self.threads, self.domain, self.complain, shape)
 
 
 def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) -> Draws:
@@ -207,15 +220,19 @@ def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) ->
         if not weights.all():  # a draw of weight 0 is ignored, whatever it holds
             kept, weights = kept[given > 0], given[given > 0]
         weights = weights / weights.sum()
-    draws = Draws(kept, weights, loss._threadsafe)
-    draws.rough_mean = draws.checked_mean(loss.truth_domain._fence)
-    if loss._checks_each_draw or np.isnan(draws.rough_mean).any():
+
+    def check() -> None:
+        every = values
         if len(kept) < count:
-            values = values.take(np.where(given, np.arange(count), given.argmax()), axis)
+            every = values.take(np.where(given, np.arange(count), given.argmax()), axis)
         if axis < values.ndim - loss.truth_ndim:  # then errors give places in the caller's layout
-            loss._check_truth("belief", values)
+            loss._check_truth("belief", every)
         else:
-            loss._check_truth("belief (draws first)", np.moveaxis(values, axis, 0))
+            loss._check_truth("belief (draws first)", np.moveaxis(every, axis, 0))
+
+    draws = Draws(kept, weights, loss._threadsafe, loss.truth_domain, check)
+    if loss._checks_each_draw or not all_between(draws.typical.ravel(), *draws.domain.extremes):
+        check()
     elif loss.truth_ndim:
         loss._check_truth("belief", kept[:1])
     return draws

@@ -14,7 +14,7 @@ from semilog.losses._integrated import Integrated
 from semilog.losses._scalar import Invariant
 
 LEVELS = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
-SKETCH = np.linspace(0, 1, 201)  # the quantiles that stand in for many draws, to rank the starts
+SKETCH = np.linspace(0, 1, 201)  # the quantiles that stand in for many draws, in a first search
 
 #: Maps actions, and the flat indices of the parameters that take them, to expected losses.
 Expected = Callable[[Array, Array], Array]
@@ -25,13 +25,13 @@ def numerical_action(loss: Loss, belief: Belief, expected: Function) -> Array:
     domain, shape = loss.action_domain, belief.typical.shape
     if isinstance(loss, Integrated) and isinstance(belief, Draws | Distribution):
         # Fixed nodes make each step cheap. They serve if adaptive quadrature confirms their value.
-        action, value = belief.by_parameter(partial(_search_nodes, loss), False, 2**12)
-        if np.isfinite(value).all():
-            error = abs(expected(action) - value)
-            if (error <= 1e-9 * abs(value) + 1e-13 * np.sqrt(abs(value))).all():
+        for panels in 1, 4:
+            action, value = belief.by_parameter(partial(_search_nodes, loss, panels), 2**12)
+            allowed = 1e-9 * abs(value) + 1e-13 * np.sqrt(abs(value))
+            if np.isfinite(value).all() and (abs(expected(action) - value) <= allowed).all():
                 return action
     if isinstance(loss, Invariant) and isinstance(belief, Draws):
-        action = belief.by_parameter(partial(_search_draws, loss), belief.threads, 2**22)
+        action = belief.by_parameter(partial(_search_draws, loss), 2**22, belief.threads)
     else:
         starts = np.array([belief.quantile(level) for level in LEVELS])
         f = per_parameter(expected, starts[5])
@@ -53,21 +53,23 @@ def _quantiles(rows: Array, weights: Array, levels: Array) -> Array:
 
 def _search_draws(loss: Invariant, rows: Array, weights: Array) -> Array:
     def mean(rows: Array, weights: Array, actions: Array, index: Array) -> Array:
-        step = max(2 * BLOCK // rows.shape[1], 1)
+        step = max(BLOCK // rows.shape[1], 1)
         blocks = (slice(i, i + step) for i in range(0, len(index), step))
         values = (loss._values(rows[index[b]], actions[b, None]) for b in blocks)
         return np.concatenate([np.einsum("ij,j->i", block, weights) for block in values])
 
     quantiles = _quantiles(rows, weights, np.concatenate([LEVELS, SKETCH]))
     starts, sketch = quantiles[: len(LEVELS)], quantiles[len(LEVELS) :].T.copy()
-    exact = partial(mean, rows, weights)
-    rough = partial(mean, sketch, np.ones(len(SKETCH))) if len(weights) > len(SKETCH) else exact
-    return minimise(exact, starts, loss.action_domain, rough)
+    near = None
+    if len(weights) > 2 * len(SKETCH) and rows.size > 2 * BLOCK:
+        near = minimise(partial(mean, sketch, np.ones(len(SKETCH))), starts, loss.action_domain)
+        near = near if np.isfinite(near).all() else None
+    return minimise(partial(mean, rows, weights), starts, loss.action_domain, near)
 
 
-def _search_nodes(loss: Integrated, rows: Array, weights: Array) -> Array:
+def _search_nodes(loss: Integrated, panels: int, rows: Array, weights: Array) -> Array:
     """The actions and their expected losses by a fixed rule, or NaN if it would be too large."""
-    if (losses := loss._by_fixed_rule(rows)) is None:
+    if (losses := loss._by_fixed_rule(rows, panels)) is None:
         return np.full((2, len(rows)), np.nan)
 
     def expected(actions: Array, index: Array) -> Array:
@@ -80,21 +82,25 @@ def _search_nodes(loss: Integrated, rows: Array, weights: Array) -> Array:
 
 
 def minimise(
-    expected: Expected, starts: Array, domain: Interval, rough: Expected | None = None
+    expected: Expected, starts: Array, domain: Interval, near: Array | None = None
 ) -> Array:
     """Descend from the best of some starts, so that a lesser mode does not trap the search.
 
-    `starts` has a column for each parameter, and `rough` ranks them. No minimum gives NaN.
+    `starts` has a column for each parameter, and `near` holds a rough answer if there is one.
+    Where there is no minimum, the result is NaN.
     """
     low, high, index = domain.low, domain.high, np.arange(starts.shape[1])
     spare = (low + high) / 2 if np.isfinite(high - low) else np.clip(0, low + 1, high - 1)
     starts = np.where((low < starts) & (starts < high), starts, spare)
-    best = np.argmin([(rough or expected)(start, index) for start in starts], axis=0)
+    if near is None:
+        origin = starts[np.argmin([expected(start, index) for start in starts], axis=0), index]
+    else:
+        origin = near
     if by_ratio := domain == POSITIVE:
-        starts, low = np.log(starts), -np.inf
+        starts, origin, low = np.log(starts), np.log(origin), -np.inf
 
     # The search runs on x, the distance from the best start in steps, so that it has no units.
-    origin, step = starts[best, index], np.ptp(starts, axis=0) / 8
+    step, stride = np.ptp(starts, axis=0) / 8, 1 if near is None else 1 / 32
     step = np.where(step > 0, step, np.where(origin, abs(origin) / 8, 1))
     step = np.minimum(step, np.minimum(origin - low, high - origin) / 2)
 
@@ -108,10 +114,17 @@ def minimise(
     zero = np.zeros(len(index))
     limits = {"xmin": (low - origin) / step, "xmax": (high - origin) / step}
     around: Any = elementwise.bracket_minimum(
-        f, zero, xl0=zero - 1, xr0=zero + 1, args=(index,), maxiter=100, **limits
+        f, zero, xl0=zero - stride, xr0=zero + stride, args=(index,), maxiter=100, **limits
     )
-    tolerances: Any = {"xatol": 1e-8, "xrtol": 1e-9, "frtol": 4e-16}
-    found = elementwise.find_minimum(f, around.bracket, args=(index,), tolerances=tolerances)
+
+    def remembered(x: Array, index: Array) -> Array:  # SciPy starts by asking for these again
+        for point, value in zip(around.bracket, around.f_bracket, strict=True):
+            if np.array_equal(x, point):
+                return value
+        return f(x, index)
+
+    tolerances: Any = {"xatol": 5e-8, "xrtol": 1e-9, "frtol": 4e-16}
+    found = elementwise.find_minimum(remembered, around.bracket, args=(index,), tolerances=tolerances)
     # Without a bracket the search ran to an end of the domain, which serves only if it is closed.
     falling = around.bracket[1] < 0
     at_end = ~around.success & np.where(falling, domain.low_closed, domain.high_closed)

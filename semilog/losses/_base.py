@@ -161,7 +161,7 @@ class Loss(ABC):
     truth_ndim: ClassVar[int] = 0
     #: Whether threads may share it. Of a user's functions, only ufuncs are known to allow that.
     _threadsafe = False
-    #: Whether `_check_truth` asks more of a truth than its size and the domain of each entry.
+    #: Whether draws need `_check_truth`, and not only the checks that come with a pass over them.
     _checks_each_draw = False
 
     @abstractmethod

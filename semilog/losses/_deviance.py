@@ -175,7 +175,7 @@ class _Anchored(Loss):
     ) -> None:
         self._set(deviance=deviance, truth_weight=truth_weight, data_weight=data_weight)
         self._set(truth_domain=deviance.truth_domain, action_domain=deviance.action_domain)
-        self._set(_threadsafe=deviance._threadsafe)
+        self._set(_threadsafe=deviance._threadsafe, _checks_each_draw=not truth_weight)
         self._set(data=Loss._check_truth(self, "data", data))
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:

@@ -33,7 +33,7 @@ class Integrated(Loss):
         """The losses of two vectors: inf where the integral diverges, NaN where it fails."""
 
     @abstractmethod
-    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
+    def _by_fixed_rule(self, t: Array, panels: int) -> RowLosses | None:
         """Approximate the losses of rows of truths on nodes that no action moves, if they fit."""
 
     def _values(self, t: Array, a: Array) -> Array:
@@ -41,7 +41,7 @@ class Integrated(Loss):
             out[:] = self._integrate(truths, actions)
             return out
 
-        return in_blocks(fill, t, a, size=256)  # each pair takes some hundreds of nodes
+        return in_blocks(fill, t, a, size=512)  # each pair takes some hundreds of nodes
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         t, a = self._check_truth("truth", truth), self.action_domain.check("action", action)
@@ -91,9 +91,9 @@ class Entropy(Integrated):
             value[near] = self._integrate(t[near], a[near], value[near])
         return value
 
-    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
+    def _by_fixed_rule(self, t: Array, panels: int) -> RowLosses | None:
         true = Quadrature(self.family(t), t.shape)
-        if (rule := true.rule()) is None:
+        if (rule := true.rule(panels)) is None:
             return None
         (x, weights), near = rule, np.zeros(len(t), bool)
         log_true = true.log_density(x)
@@ -145,8 +145,8 @@ class Predictive(Integrated):
             return future.variance(mean) + (mean - a) ** 2
         return future.expect(lambda z: self.loss(z, a), self.loss._breaks(a))
 
-    def _by_fixed_rule(self, t: Array) -> RowLosses | None:
-        if (rule := self._future(t).rule()) is None:
+    def _by_fixed_rule(self, t: Array, panels: int) -> RowLosses | None:
+        if (rule := self._future(t).rule(panels)) is None:
             return None
         z, weights = rule
         return lambda a, rows: np.einsum("ijk,ijk->jk", weights[:, rows], self.loss(z[:, rows], a))

@@ -49,19 +49,22 @@ def log_density(frozen: Any) -> Function:
     return frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf
 
 
-def _with_true_support(frozen: Any) -> tuple[Any, tuple[Any, Any]]:
-    """Correct the two families whose support SciPy gives as the whole line."""
-    from scipy import stats
+def true_form(frozen: Any) -> Any:
+    """SciPy repeats the von Mises density along the whole line. Take the turn around `loc`."""
+    if getattr(getattr(frozen, "dist", None), "name", None) != "vonmises":
+        return frozen
+    from scipy.stats import vonmises_line
 
-    family = type(getattr(frozen, "dist", None))
-    if family is type(stats.vonmises) and np.isinf(frozen.dist.a):
-        frozen = stats.vonmises_line(*frozen.args, **frozen.kwds)  # the turn around loc
+    return vonmises_line(*frozen.args, **frozen.kwds)
+
+
+def _support(frozen: Any) -> tuple[Any, Any]:
     low, high = frozen.support()
-    if family is type(stats.pearson3):
+    if getattr(getattr(frozen, "dist", None), "name", None) == "pearson3":  # SciPy omits its end
         mean, variance, skew = frozen.stats("mvs")
         end = mean - 2 * np.sqrt(variance) / skew
         low, high = np.where(skew > 0.01, end, low), np.where(skew < -0.01, end, high)
-    return frozen, (low, high)
+    return low, high
 
 
 class Quadrature:
@@ -75,7 +78,7 @@ class Quadrature:
             raise TypeError(f"Expected a frozen univariate scipy.stats distribution: {frozen!r}.")
         self.discrete = hasattr(frozen, "logpmf")
         with np.errstate(all="ignore"):
-            frozen, ends = _with_true_support(frozen)
+            ends = _support(frozen := true_form(frozen))
             self.frozen, self.log_density = frozen, log_density(frozen)
             self.shape = np.broadcast_shapes(shape, np.shape(ends[0]))
             self.ends = np.stack([np.broadcast_to(end, self.shape) for end in ends])
@@ -241,9 +244,9 @@ class Quadrature:
             total += self._integrate(g, tail, breaks, 1e-8 * np.exp(tail.peak), beyond)
         return total
 
-    def rule(self) -> tuple[Array, Array] | None:
+    def rule(self, panels: int) -> tuple[Array, Array] | None:
         """Nodes and weights, on a new first axis, for smooth functions. None if too many."""
-        if 2 * len(_ROOTS) * self.median.size > MOST_NODES:
+        if 2 * panels * len(_ROOTS) * self.median.size > MOST_NODES:
             return None
         v, _, log_weight = self._probe(32)
         reach = np.where(log_weight > -36, v, 0).max(0) + self.limit / 32
@@ -254,9 +257,10 @@ class Quadrature:
             t, log_weight = self._lattice(np.arange(counts.max() + 1), counts)
             weights = np.exp(log_weight)
         else:
-            v = reach * self.column(_ROOTS + 1) / 2
+            width = reach / panels
+            v = width * self.column(np.add.outer(np.arange(panels), (_ROOTS + 1) / 2))
             t = self._place(v)
-            widths = self.pace * np.cosh(v) * reach * self.column(_WEIGHTS) / 2
+            widths = self.pace * np.cosh(v) * width * self.column(np.tile(_WEIGHTS / 2, panels))
             weights = np.exp(self._log_weight(t)) * widths
         counted = weights > 1e-30
         t, weights = np.where(counted, t, self.median), np.where(counted, weights, 0)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from semilog._arrays import real_array, refuse_entries
 from semilog._core.elementwise import KINDS, evaluate
 from semilog.losses._base import (
+    BLOCK,
     NON_NEGATIVE,
     POSITIVE,
     REAL,
@@ -145,13 +146,24 @@ class Invariant(ElementwiseLoss):
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
-    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
-        if evaluate(self._formula, (t, a), out) is None:
-            return None
+    def _apply(self, values: Array) -> Array:
         if isinstance(self.g, np.ufunc):
-            return self.g(out, out=out)
-        out[:] = self.g(out)
-        return out
+            return self.g(values, out=values)
+        values[:] = self.g(values)
+        return values
+
+    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
+        return None if evaluate(self._formula, (t, a), out) is None else self._apply(out)
+
+    def _values(self, t: Any, a: Any) -> Any:
+        if np.broadcast(t, a).size > BLOCK:
+            return super()._values(t, a)
+        if (values := evaluate(self._formula, (t, a))) is None:
+            return None
+        values = np.asarray(values)
+        with np.errstate(all="ignore"):
+            self._apply(values.ravel("K"))
+        return values[()]
 
 
 @dataclass(frozen=True)

@@ -60,43 +60,64 @@ cdef inline mask pair_allowed(int kind, const Formula* f, vec t, vec a, vec u) n
 
 
 cdef inline bint pairs_of_kind(
-    int kind, Formula f, const double** operands, double* out, Py_ssize_t n
+    int kind, Formula f, const double** operands, Use use, double* out, Py_ssize_t n
 ) noexcept nogil:
     cdef const double* truths = operands[0]
     cdef const double* actions = operands[1]
     cdef const double* first = operands[2]
     cdef const double* second = operands[3]
+    cdef const double* weights = operands[4]
     cdef Py_ssize_t i = 0
-    cdef vec t, a, u
+    cdef vec t, a, u, value, total = splat(0)
     cdef mask refused, any_refused = as_bits(splat(0))
     while i < n:
         prefetch(truths + i + 512)
         prefetch(actions + i + 512)
         t, a, u = take(truths + i, n - i), take(actions + i, n - i), take(first + i, n - i)
         refused = ~pair_allowed(kind, &f, t, a, u)
-        any_refused |= refused if n - i >= LANES else refused & first_lanes(n - i)
-        put(out + i, pair_value(kind, &f, t, a, u, take(second + i, n - i)), n - i)
+        value = pair_value(kind, &f, t, a, u, take(second + i, n - i))
+        if n - i < LANES:
+            refused &= first_lanes(n - i)
+            value = where(first_lanes(n - i), value, splat(0))
+        any_refused |= refused
+        if use == STORE:
+            put(out + i, value, n - i)
+        elif use == ADD:
+            put(out + i, take(out + i, n - i) + take(weights + i, n - i) * value, n - i)
+        else:
+            total += take(weights + i, n - i) * value
         i += LANES
+    if use == ADD_UP:
+        out[0] += lane_sum(total)
     return lane_max(where(any_refused, splat(1), splat(0))) == 0
 
 
-cdef bint pairs(const Formula* f, const double** x, double* out, Py_ssize_t n) noexcept nogil:
-    """Fill `out` from the four vectors t, a, u and v. Return whether all lay in the domain."""
-    # A constant kind gives a formula a loop of its own. The rest share one, and are no slower.
+cdef bint pairs(
+    const Formula* f, const double** x, Use use, double* out, Py_ssize_t n
+) noexcept nogil:
+    """x holds the vectors t, a, u, v and the weights. Return whether all lay in the domain."""
+    # With a constant kind the compiler gives a formula a loop of its own, which the cheap ones
+    # and the commonest need.
     if f.kind == TRUTH:
-        return pairs_of_kind(TRUTH, f[0], x, out, n)
+        return pairs_of_kind(TRUTH, f[0], x, use, out, n)
     elif f.kind == DIFFERENCE:
-        return pairs_of_kind(DIFFERENCE, f[0], x, out, n)
+        return pairs_of_kind(DIFFERENCE, f[0], x, use, out, n)
     elif f.kind == QUOTIENT:
-        return pairs_of_kind(QUOTIENT, f[0], x, out, n)
+        return pairs_of_kind(QUOTIENT, f[0], x, use, out, n)
     elif f.kind == LINEAR:
-        return pairs_of_kind(LINEAR, f[0], x, out, n)
+        return pairs_of_kind(LINEAR, f[0], x, use, out, n)
     elif f.kind == WEIGHTED_SQUARED:
-        return pairs_of_kind(WEIGHTED_SQUARED, f[0], x, out, n)
+        return pairs_of_kind(WEIGHTED_SQUARED, f[0], x, use, out, n)
+    elif f.kind == SQUARED:
+        return pairs_of_kind(SQUARED, f[0], x, use, out, n)
+    elif f.kind == ZERO_ONE:
+        return pairs_of_kind(ZERO_ONE, f[0], x, use, out, n)
     elif f.kind == SEMILOG:
-        return pairs_of_kind(SEMILOG, f[0], x, out, n)
+        return pairs_of_kind(SEMILOG, f[0], x, use, out, n)
     elif f.kind == POISSON:
-        return pairs_of_kind(POISSON, f[0], x, out, n)
-    elif f.kind == REVERSE_ENTROPY:
-        return pairs_of_kind(REVERSE_ENTROPY, f[0], x, out, n)
-    return pairs_of_kind(f.kind, f[0], x, out, n)
+        return pairs_of_kind(POISSON, f[0], x, use, out, n)
+    elif f.kind == LINEX:
+        return pairs_of_kind(LINEX, f[0], x, use, out, n)
+    elif f.kind == LOG_QUOTIENT:
+        return pairs_of_kind(LOG_QUOTIENT, f[0], x, use, out, n)
+    return pairs_of_kind(f.kind, f[0], x, use, out, n)

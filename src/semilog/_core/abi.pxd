@@ -25,6 +25,12 @@ cdef enum PairKind:  # the formulas of pairs.pxi, numbered clear of LossKind
     MISSED  # by the interval from a to u
 
 
+cdef enum Use:  # what pairs.pxi does with its values
+    STORE  # out[i] = value
+    ADD  # out[i] += weight * value
+    ADD_UP  # out[0] += weight * value
+
+
 cdef struct Open:  # an interval without its ends
     double low
     double high
@@ -158,7 +164,7 @@ cdef struct Line:
 
 
 cdef struct Kernels:
-    bint (*pairs)(const Formula*, const double**, double*, Py_ssize_t) noexcept nogil
+    bint (*pairs)(const Formula*, const double**, Use, double*, Py_ssize_t) noexcept nogil
     void (*loss_values)(
         LossKind, double, const double*, const double*, double*, Py_ssize_t
     ) noexcept nogil

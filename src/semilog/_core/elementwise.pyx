@@ -94,19 +94,6 @@ cdef inline void gather(
             target[i] = first
 
 
-cdef inline void accumulate(
-    const double* values, const double* weights, char* sums, Py_ssize_t stride, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t i
-    if stride == 0:
-        (<double*>sums)[0] += kernels.dot(values, weights, NULL, n)
-    elif stride == sizeof(double):
-        kernels.axpy(1, values, weights, <double*>sums, n)
-    else:
-        for i in range(n):
-            (<double*>(sums + i * stride))[0] += values[i] * weights[i]
-
-
 cdef void run_part(void* context, int part, int parts) noexcept nogil:
     cdef Pass* job = <Pass*>context
     cdef NpyIter* iterator = job.iterators[part]
@@ -118,7 +105,8 @@ cdef void run_part(void* context, int part, int parts) noexcept nogil:
     cdef double[5][RUN] gathered
     cdef double[RUN] values
     cdef const double* runs[5]
-    cdef double* out = values
+    cdef char* out
+    cdef bint valid
     cdef Py_ssize_t i, n
     cdef int k, place
     for k in range(5):
@@ -137,13 +125,20 @@ cdef void run_part(void* context, int part, int parts) noexcept nogil:
                     runs[k] = gathered[k]
                     if strides[place] or not i:
                         gather(data[place] + i * strides[place], strides[place], gathered[k], n)
+            out = data[0] + i * strides[0]
             if not job.summing:
-                out = <double*>data[0] + i
-            if not kernels.pairs(&job.formula, runs, out, n):
+                valid = kernels.pairs(&job.formula, runs, abi.STORE, <double*>out, n)
+            elif strides[0] == 0:
+                valid = kernels.pairs(&job.formula, runs, abi.ADD_UP, <double*>out, n)
+            elif strides[0] == sizeof(double):
+                valid = kernels.pairs(&job.formula, runs, abi.ADD, <double*>out, n)
+            else:
+                valid = kernels.pairs(&job.formula, runs, abi.STORE, values, n)
+                for k in range(n):
+                    (<double*>(out + k * strides[0]))[0] += runs[WEIGHTS][k] * values[k]
+            if not valid:
                 job.valid = False
                 return
-            if job.summing:
-                accumulate(out, runs[WEIGHTS], data[0] + i * strides[0], strides[0], n)
             i += n
         if not advance(iterator):
             return
@@ -154,7 +149,7 @@ cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order
     cdef cnp.PyArrayObject* arrays[6]
     cdef cnp.PyArray_Descr* types[6]
     cdef uint32_t[6] flags
-    cdef const double* scalars[4]
+    cdef const double* scalars[5]
     cdef int k, count = 1, parts = 1, made = 1
     cdef double value = 0
     job.formula.kind, job.formula.parameter = formula[0], formula[1]
@@ -175,9 +170,9 @@ cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order
         elif operand is not None:
             job.constants[k] = operand
     if count == 1:
-        for k in range(4):
+        for k in range(5):
             scalars[k] = &job.constants[k]
-        if not kernels.pairs(&job.formula, scalars, &value, 1):
+        if not kernels.pairs(&job.formula, scalars, abi.STORE, &value, 1):
             return None
         return PyArray_Scalar(&value, FLOAT64, NULL)
 
