@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, add_weighted, all_between, count_parts, each_part
+from semilog._core.elementwise import KINDS, add_weighted, all_between, count_parts
 from semilog.decision._beliefs import Belief
 from semilog.losses._base import (
     BLOCK,
@@ -20,22 +20,9 @@ from semilog.losses._base import (
     Function,
     Interval,
     Loss,
+    each_block,
     refuse,
 )
-
-
-def _each_block(
-    work: Callable[[slice], Any], gather: Callable[[Any], Any], n: int, step: int, parts: int
-) -> list[Any]:
-    """Share range(n) among threads. Each gathers the results of its blocks, in a fixed order."""
-    parts = max(min(parts, n), 1)
-
-    def one_part(part: int) -> Any:
-        first, last = n * part // parts, n * (part + 1) // parts
-        with np.errstate(all="ignore"):
-            return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
-
-    return each_part(one_part, parts)
 
 
 class Draws(Belief):
@@ -73,7 +60,7 @@ class Draws(Belief):
             return of_block(np.asarray(self.values[b], float), self.weights[b])
 
         parts = self.parts if self.threads else 1
-        return np.asarray(sum(_each_block(work, sum, len(self.values), step, parts)))
+        return np.asarray(sum(each_block(work, sum, len(self.values), step, parts)))
 
     def expect(self, g: Function, what: str, breaks: Sequence[Any] = (), cost: int = 1) -> Array:
         return self.total(lambda t, w: np.einsum("i,i...->...", w, g(t)), cost)
@@ -90,7 +77,7 @@ class Draws(Belief):
             return sums + np.nan  # it was the action that overflowed
 
         step = max(2**17 // self.width, 2048)  # a block of few parameters is read once for each
-        return np.asarray(sum(_each_block(work, sum, len(self.values), step, self.parts)))
+        return np.asarray(sum(each_block(work, sum, len(self.values), step, self.parts)))
 
     def mean_of(self, loss: Loss, action: Any, what: str) -> Array:
         if not isinstance(loss, ElementwiseLoss) or not loss._compiled:
@@ -157,8 +144,8 @@ class Draws(Belief):
             return decide(rows, self.weights).copy()
 
         parts = count_parts(columns.size / 8) if threads else 1
-        found = _each_block(work, list, columns.shape[1], max(size // len(columns), 1), parts)
-        result = np.concatenate([block for part in found for block in part], -1)
+        found = each_block(work, list, columns.shape[1], max(size // len(columns), 1), parts)
+        result = np.concatenate([block for part in found for block in part] or [[]], -1)
         return result.reshape(result.shape[:-1] + self.typical.shape)
 
     def quantile(self, level: float) -> Array:

@@ -13,7 +13,9 @@ from semilog.losses._base import BLOCK, POSITIVE, Array, Function, Interval, Los
 from semilog.losses._integrated import Integrated
 from semilog.losses._scalar import Invariant
 
-LEVELS = np.array([0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98])
+# The extreme draws are starts too, because a loss may be infinite short of them.
+LEVELS = np.array([0, 0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.98, 1])
+HUGE = 1e307  # stands for an infinite loss, at which SciPy would give up
 SKETCH = np.linspace(0, 1, 201)  # the quantiles that stand in for many draws, in a first search
 
 #: Maps actions, and the flat indices of the parameters that take them, to expected losses.
@@ -23,6 +25,8 @@ Expected = Callable[[Array, Array], Array]
 def numerical_action(loss: Loss, belief: Belief, expected: Function) -> Array:
     """Minimise `expected`, which is the loss's mean under the belief."""
     domain, shape = loss.action_domain, belief.typical.shape
+    if not belief.typical.size:
+        return belief.typical
     if isinstance(loss, Integrated) and isinstance(belief, Draws | Distribution):
         # Fixed nodes make each step cheap. They serve if adaptive quadrature confirms their value.
         for panels in 1, 4:
@@ -33,8 +37,9 @@ def numerical_action(loss: Loss, belief: Belief, expected: Function) -> Array:
     if isinstance(loss, Invariant) and isinstance(belief, Draws):
         action = belief.by_parameter(partial(_search_draws, loss), 2**22, belief.threads)
     else:
-        starts = np.array([belief.quantile(level) for level in LEVELS])
-        f = per_parameter(expected, starts[5])
+        levels = LEVELS if isinstance(belief, Draws) else LEVELS.clip(0.02, 0.98)
+        starts = np.array([belief.quantile(level) for level in levels])
+        f = per_parameter(expected, starts[6])
         action = minimise(f, starts.reshape(len(LEVELS), -1), domain).reshape(shape)
     refuse("belief", np.isnan(action), f"give the expected loss a minimum in {domain}")
     return action
@@ -93,26 +98,30 @@ def minimise(
     spare = (low + high) / 2 if np.isfinite(high - low) else np.clip(0, low + 1, high - 1)
     starts = np.where((low < starts) & (starts < high), starts, spare)
     if near is None:
-        origin = starts[np.argmin([expected(start, index) for start in starts], axis=0), index]
+        values = np.fmin([expected(start, index) for start in starts], np.inf)  # NaN comes last
+        origin = starts[values.argmin(0), index]
     else:
         origin = near
-    if by_ratio := domain == POSITIVE:
-        starts, origin, low = np.log(starts), np.log(origin), -np.inf
 
-    # The search runs on x, the distance from the best start in steps, so that it has no units.
-    step, stride = np.ptp(starts, axis=0) / 8, 1 if near is None else 1 / 32
-    step = np.where(step > 0, step, np.where(origin, abs(origin) / 8, 1))
-    step = np.minimum(step, np.minimum(origin - low, high - origin) / 2)
+    # The search runs on x, the distance from the origin in steps, so that it has no units.
+    by_ratio, stride = domain == POSITIVE, 1 if near is None else 1 / 32
+    step = np.ptp(np.log(starts[1:-1]) if by_ratio else starts[1:-1], axis=0) / 8
+    step = np.where(step > 0, step, np.where(by_ratio | (origin == 0), 1, abs(origin)) / 8)
+    limits = {}
+    if not by_ratio:
+        step = np.minimum(step, np.minimum(origin - low, high - origin) / 2)
+        limits = {"xmin": (low - origin) / step, "xmax": (high - origin) / step}
 
     def action(x: Array, index: Array) -> Array:
-        moved = origin[index] + step[index] * x
-        return np.clip(np.exp(moved) if by_ratio else moved, *domain.extremes)
+        move = step[index] * x
+        moved = origin[index] * np.exp(move) if by_ratio else origin[index] + move
+        return np.clip(moved, *domain.extremes)
 
     def f(x: Array, index: Array) -> Array:
-        return expected(action(x, index), index)
+        values = expected(action(x, index), index)
+        return np.where(values == np.inf, HUGE, values)
 
     zero = np.zeros(len(index))
-    limits = {"xmin": (low - origin) / step, "xmax": (high - origin) / step}
     around: Any = elementwise.bracket_minimum(
         f, zero, xl0=zero - stride, xr0=zero + stride, args=(index,), maxiter=100, **limits
     )
@@ -128,5 +137,5 @@ def minimise(
     # Without a bracket the search ran to an end of the domain, which serves only if it is closed.
     falling = around.bracket[1] < 0
     at_end = ~around.success & np.where(falling, domain.low_closed, domain.high_closed)
-    inside = np.where(around.success & found.success, action(found.x, index), np.nan)
+    inside = np.where(around.success & found.success & (found.f_x != HUGE), action(found.x, index), np.nan)
     return np.where(at_end, np.where(falling, domain.low, domain.high), inside)

@@ -118,6 +118,20 @@ def check_labels(owner: str, ours: Sequence[Any], name: str, theirs: Sequence[An
             raise axis.mismatch(name, other, "They are in another order")
 
 
+def each_block(
+    work: Callable[[slice], Any], gather: Callable[[Any], Any], n: int, step: int, parts: int
+) -> list[Any]:
+    """Share range(n) among threads. Each gathers the results of its blocks, in a fixed order."""
+    parts = max(min(parts, n), 1)
+
+    def one_part(part: int) -> Any:
+        first, last = n * part // parts, n * (part + 1) // parts
+        with np.errstate(all="ignore"):
+            return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
+
+    return each_part(one_part, parts)
+
+
 def in_blocks(
     fill: Callable[[Array, Array, Array], Any],
     t: Any,

@@ -186,8 +186,10 @@ class _Anchored(Loss):
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         truth, action = self._check_truth("truth", truth), real_array("action", action)
-        from_truth = self.truth_weight * self.deviance(truth, action)
-        return (from_truth + self.data_weight * self.deviance(self.data, action)).sum(-1)
+        from_truth = np.einsum("...i->...", self.deviance(truth, action))
+        from_data = np.einsum("...i->...", self.deviance(self.data, action))
+        with np.errstate(over="ignore"):
+            return self.truth_weight * from_truth + self.data_weight * from_data
 
 
 class Balanced(_Anchored):

@@ -1,25 +1,30 @@
 """Losses of vectors and of covariance matrices. Leading axes are stacks, and they broadcast."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semilog._arrays import real_array
+from semilog._core.elementwise import count_parts
 from semilog.losses._base import (
-    POSITIVE,
+    BLOCK,
     REAL,
     Array,
     Loss,
     check_labels,
     common_shape,
+    each_block,
     labels,
     refuse,
 )
 from semilog.losses._smooth import Linex, ReverseEntropy
 
 ASYMMETRY = 1e-6  # in units of correlation: lets through the rounding of an inverse or of float32
+_REVERSE_ENTROPY = ReverseEntropy()
 
 
 def cholesky(name: str, values: ArrayLike) -> Array:
@@ -27,9 +32,11 @@ def cholesky(name: str, values: ArrayLike) -> Array:
     matrices = REAL.check(name, values)
     if matrices.ndim < 2 or not matrices.shape[-1] == matrices.shape[-2] > 0:
         raise ValueError(f"{name} must be a square matrix or a stack of them: {matrices.shape}.")
-    spread = np.sqrt(np.abs(np.diagonal(matrices, 0, -2, -1)))
-    allowed = ASYMMETRY * spread[..., None] * spread[..., None, :]
-    refuse(name, (abs(matrices - transpose(matrices)) > allowed).any((-2, -1)), "be symmetric")
+    if not np.array_equal(matrices, transpose(matrices)):
+        spread = np.sqrt(ASYMMETRY * np.abs(np.diagonal(matrices, 0, -2, -1)))
+        uneven = abs(matrices - transpose(matrices)) > spread[..., None] * spread[..., None, :]
+        if uneven.any():
+            refuse(name, uneven.any((-2, -1)), "be symmetric")
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -44,10 +51,29 @@ def transpose(matrices: Array) -> Array:
     return np.swapaxes(matrices, -1, -2)
 
 
+def squared_length(values: Array, ndim: int = 1) -> Any:
+    """The sum of squares over the last axis, or the last two."""
+    return np.einsum("...i,...i" if ndim == 1 else "...ij,...ij", values, values)
+
+
+def invert(factor: Array) -> Array:
+    """The inverses of a stack of lower triangular matrices."""
+    p = factor.shape[-1]
+    if p > 12 or factor.size < 20 * p**3:
+        return np.linalg.inv(factor)
+    # For many small matrices, substitute in all of them at once: LAPACK would take each alone.
+    lower = np.ascontiguousarray(np.moveaxis(factor, (-2, -1), (0, 1)))
+    inverse = np.zeros_like(lower)
+    for i in range(p):
+        inverse[i, i] = 1 / lower[i, i]
+        inverse[i, :i] = -inverse[i, i] * np.einsum("k...,kj...->j...", lower[i, :i], inverse[:i, :i])
+    return np.ascontiguousarray(np.moveaxis(inverse, (0, 1), (-2, -1)))
+
+
 def whiten(matrices: Array, factor: Array) -> Array:
     """``inv(L) M inv(L)'`` for symmetric M and a Cholesky factor L."""
-    inverse = np.linalg.inv(factor)
-    return inverse @ matrices @ transpose(inverse)
+    inverse = invert(factor)
+    return inverse @ matrices @ transpose(inverse).copy()
 
 
 class _ArrayLoss(Loss):
@@ -56,16 +82,36 @@ class _ArrayLoss(Loss):
     truth_ndim, _threadsafe = 1, True
 
     @abstractmethod
-    def _formula(self, t: Array, a: Array) -> Any: ...
+    def _values(self, t: Any, a: Any) -> Any:
+        """The losses of what `_prepare` returns."""
+
+    def _prepare(self, name: str, values: Array) -> Any:
+        return self._check_truth(name, values)
+
+    def _in_blocks(self, t: Array, a: Array, shape: tuple[int, ...]) -> Array:
+        def work(b: slice) -> Array:
+            t_part, a_part = (x[b] if x.ndim == len(shape) and len(x) > 1 else x for x in (t, a))
+            return self._values(self._prepare("truth", t_part), self._prepare("action", a_part))
+
+        size = np.prod(shape)
+        parts = count_parts(size) if shape[-1] < 16 else 1  # larger ones start BLAS's own threads
+        found = each_block(work, list, shape[0], max(2 * BLOCK * shape[0] // size, 1), parts)
+        return np.concatenate([block for part in found for block in part])
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         check_labels("truth", labels(truth), "action", labels(action))
-        t, a = self._check_truth("truth", truth), self._check_truth("action", action)
-        if t.shape[-1] != a.shape[-1]:
-            raise ValueError(f"truth {t.shape} and action {a.shape} must end in the same size.")
-        common_shape(truth=t.shape, action=a.shape)
+        t, a = real_array("truth", truth), real_array("action", action)
+        if t.shape[-1:] == a.shape[-1:] and max(t.size, a.size) > 2 * BLOCK:
+            with suppress(ValueError):  # raised again below, with its place in the whole stack
+                if len(shape := np.broadcast_shapes(t.shape, a.shape)) > self.truth_ndim:
+                    return self._in_blocks(t, a, shape)
         with np.errstate(all="ignore"):
-            return self._formula(t, a)
+            checked = self._prepare("truth", t), self._prepare("action", a)
+            if t.shape[-1] != a.shape[-1]:
+                raise ValueError(f"truth {t.shape} and action {a.shape} must end in the same size.")
+            if t.shape != a.shape:
+                common_shape(truth=t.shape, action=a.shape)
+            return self._values(*checked)
 
 
 @dataclass(frozen=True)
@@ -107,8 +153,8 @@ class Quadratic(_ArrayLoss):
             raise ValueError(f"{name} must end in size {len(self.root)}, got shape {array.shape}.")
         return array
 
-    def _formula(self, t: Array, a: Array) -> Any:
-        return np.square((t - a) @ self.root).sum(-1)
+    def _values(self, t: Array, a: Array) -> Any:
+        return squared_length((t - a) @ self.root)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,37 +179,45 @@ class NormalEntropy(_ArrayLoss):
         array = super()._check_truth(name, values)
         if array.shape[-1] != 2:
             raise ValueError(f"{name} must hold (mean, deviation) on its last axis: {array.shape}.")
-        refuse(name, ~POSITIVE.contains(array[..., 1]), "have a positive deviation")
+        refuse(name, array[..., 1] <= 0, "have a positive deviation")
         return array
 
-    def _formula(self, t: Array, a: Array) -> Any:
+    def _values(self, t: Array, a: Array) -> Any:
         # Half the second bracket is (r - 1)² / 2 + r - log r - 1 with r = σ / b: nothing cancels.
-        error = (t - a) / a[..., 1:]
-        return (0.5 * error * error).sum(-1) + ReverseEntropy()(a[..., 1], t[..., 1])
+        b = a[..., 1]
+        shift, excess = (t[..., 0] - a[..., 0]) / b, (t[..., 1] - b) / b
+        return 0.5 * shift * shift + 0.5 * excess * excess + _REVERSE_ENTROPY(b, t[..., 1])
+
+
+class _Factored(NamedTuple):
+    matrix: Array
+    factor: Array
 
 
 class _CovarianceLoss(_ArrayLoss):
     truth_ndim, _checks_each_draw = 2, True
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
-        cholesky(name, values)
-        return np.asarray(values, float)
+        return self._prepare(name, real_array(name, values)).matrix
+
+    def _prepare(self, name: str, values: Array) -> _Factored:
+        return _Factored(values, cholesky(name, values))
 
 
 @dataclass(frozen=True)
 class CovarianceSquared(_CovarianceLoss):
     """``tr((Σ - S)²)`` for a true covariance Σ and an estimate S."""
 
-    def _formula(self, t: Array, a: Array) -> Any:
-        return np.square(t - a).sum((-2, -1))
+    def _values(self, t: _Factored, a: _Factored) -> Any:
+        return squared_length(t.matrix - a.matrix, 2)
 
 
 @dataclass(frozen=True)
 class CovarianceRelative(_CovarianceLoss):
     """``tr((Σ inv(S) - I)²)`` for a true covariance Σ and an estimate S."""
 
-    def _formula(self, t: Array, a: Array) -> Any:
-        total = np.square(whiten(t - a, np.linalg.cholesky(a))).sum((-2, -1))
+    def _values(self, t: _Factored, a: _Factored) -> Any:
+        total = squared_length(whiten(t.matrix - a.matrix, a.factor), 2)
         return np.fmin(total, np.inf)  # a NaN comes only from overflow
 
 
@@ -171,15 +225,15 @@ class CovarianceRelative(_CovarianceLoss):
 class Stein(_CovarianceLoss):
     """``tr(Σ inv(S)) - log det(Σ inv(S)) - p`` for a true covariance Σ and an estimate S."""
 
-    def _formula(self, t: Array, a: Array) -> Any:
-        true, taken = np.linalg.cholesky(t), np.linalg.cholesky(a)
-        logs = np.log(np.diagonal(true, 0, -2, -1)) - np.log(np.diagonal(taken, 0, -2, -1))
-        trace = np.square(np.linalg.inv(taken) @ true).sum((-2, -1))
-        value = np.asarray(np.fmin(trace - 2 * logs.sum(-1) - t.shape[-1], np.inf))
+    def _values(self, t: _Factored, a: _Factored) -> Any:
+        logs = np.log(np.einsum("...ii->...i", t.factor)) - np.log(np.einsum("...ii->...i", a.factor))
+        trace = squared_length(invert(a.factor) @ t.factor, 2)
+        value = np.asarray(np.fmin(trace - np.einsum("...i->...", 2 * logs + 1), np.inf))
         # Near agreement that cancels. Sum e - log(1 + e) over the eigenvalues of (Σ - S) inv(S).
-        near = value < 0.1
-        excess = np.linalg.eigvalsh(whiten(t - a, taken)[near])
-        value[near] = Linex()(np.log1p(excess), 0).sum(-1)
+        if (near := value < 0.1).any():
+            error = t.matrix - a.matrix
+            excess = whiten(error[near], np.broadcast_to(a.factor, error.shape)[near])
+            value[near] = Linex()(np.log1p(np.linalg.eigvalsh(excess)), 0).sum(-1)
         return value[()]
 
 
@@ -187,5 +241,5 @@ class Stein(_CovarianceLoss):
 class EigenvalueRatio(_CovarianceLoss):
     """The largest eigenvalue of Σ over that of S. It is 1, and not least, at S = Σ."""
 
-    def _formula(self, t: Array, a: Array) -> Any:
-        return np.linalg.eigvalsh(t)[..., -1] / np.linalg.eigvalsh(a)[..., -1]
+    def _values(self, t: _Factored, a: _Factored) -> Any:
+        return np.linalg.eigvalsh(t.matrix)[..., -1] / np.linalg.eigvalsh(a.matrix)[..., -1]

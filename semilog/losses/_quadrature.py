@@ -196,7 +196,7 @@ class Quadrature:
         cuts = [np.fmin(np.fmax(v, start), tail.reach) for v in (0, np.inf, *map(self._v, breaks))]
         edges = np.sort(cuts, axis=0)
         widths = np.repeat(np.diff(edges, axis=0) / PANELS, PANELS, axis=0)
-        starts = np.cumsum(widths, axis=0) - widths
+        starts = edges[0] + np.cumsum(widths, axis=0) - widths
         # One absolute tolerance serves every element once each is divided by its own.
         unit = (TOLERANCE + 8 * self.grain) * self.pace.min(0) + noise * np.exp(-tail.peak)
         wanted = np.isfinite(tail.rest).all(0) & (self.grain < 1e-3)
@@ -241,6 +241,7 @@ class Quadrature:
             total = total + (sign * np.exp(log - tail.peak)).sum((0, 1))
         if (counts > most).any():  # so far out, the steps from value to value are mere noise
             beyond = self._v(self.median + self.side * (most + 0.5) - (self.side < 0))
+            tail = tail._replace(reach=np.fmin(tail.reach, self._v(self.ends + self.side / 2)))
             total += self._integrate(g, tail, breaks, 1e-8 * np.exp(tail.peak), beyond)
         return total
 
