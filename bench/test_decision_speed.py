@@ -148,9 +148,9 @@ ON_A_DISTRIBUTION = {
 
 def compare(contest, routes, belief):
     ours, plain = routes
-    result, theirs = contest.time(lambda: ours(belief)), []
-    contest.against("NumPy and SciPy", seconds(lambda: theirs.append(plain(belief)), 0.3))
-    np.testing.assert_allclose(result, theirs[0], rtol=1e-5)
+    result = contest.time(lambda: ours(belief))
+    np.testing.assert_allclose(result, plain(belief), rtol=1e-5)  # this also warms up its memory
+    contest.against("NumPy and SciPy", seconds(lambda: plain(belief), 0.2))
 
 
 @pytest.fixture(scope="module", params=[(4_000, 10_000), (1_000, 10)], ids=["large", "small"])

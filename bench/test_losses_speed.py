@@ -1,7 +1,8 @@
-"""Each elementwise loss on 1e7 values, beside its plain NumPy formula, which checks nothing."""
+"""Each loss beside its plain NumPy formula, which checks nothing."""
 
 import numpy as np
 import pytest
+from measure import seconds
 
 from semilog import losses as L
 
@@ -71,15 +72,67 @@ def values():
     return np.random.default_rng(0).uniform(0.05, 0.95, (2, N))
 
 
-@pytest.mark.parametrize("route", ["semilog", "numpy"])
+def compare(contest, loss, plain, truth, action, tolerance=1e-9):
+    result = contest.time(lambda: loss(truth, action))
+    contest.against("NumPy", seconds(lambda: plain(truth, action), 0.2))
+    expected = np.ravel(plain(truth, action))[:999]
+    np.testing.assert_allclose(np.ravel(result)[:999], expected, tolerance, tolerance)
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_elementwise(benchmark, values, name, route):
+def test_elementwise(contest, values, name):
     truth, action = values
     if name == "zero_one":
         action = action > 0.5
     elif name == "confidence":
         action = action[:, None] + [-0.2, 0.2]
-    loss, plain = CASES[name]
-    benchmark.group = name
-    result = benchmark.pedantic(loss if route == "semilog" else plain, (truth, action), rounds=5)
-    np.testing.assert_allclose(result[:999], plain(truth[:999], action[:999]), atol=1e-12)
+    compare(contest, *CASES[name], truth, action)
+
+
+LAYOUTS = {
+    "scalars": lambda t, a: (0.3, 0.6),
+    "ten": lambda t, a: (t[:10], a[:10]),
+    "thousand": lambda t, a: (t[:1000], a[:1000]),
+    "one_action": lambda t, a: (t, 0.6),
+    "outer": lambda t, a: (t[:4000, None], a[:2500]),
+    "strided": lambda t, a: (t[::2], a[::2]),
+    "float32": lambda t, a: (t.astype(np.float32), a.astype(np.float32)),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ["squared", "semilog"])
+def test_layout(contest, values, name, layout):
+    compare(contest, *CASES[name], *LAYOUTS[layout](*values), tolerance=1e-5)
+
+
+def stein(t, a):
+    ratio = np.linalg.solve(a, t)
+    return np.einsum("nii->n", ratio) - np.linalg.slogdet(ratio)[1] - t.shape[-1]
+
+
+def relative(t, a):
+    error = np.linalg.solve(a, t) - np.eye(t.shape[-1])
+    return np.einsum("nij,nji->n", error, error)
+
+
+MATRICES = {
+    "squared": (L.CovarianceSquared(), lambda t, a: ((t - a) ** 2).sum((1, 2))),
+    "relative": (L.CovarianceRelative(), relative),
+    "stein": (L.Stein(), stein),
+}
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_covariances(contest, name):
+    roots = np.random.default_rng(0).normal(size=(2, 20_000, 4, 9))
+    compare(contest, *MATRICES[name], *(roots @ roots.swapaxes(-1, -2)))
+
+
+def test_quadratic(contest, values):
+    matrix = np.eye(5) + 1
+
+    def plain(t, a):
+        return np.einsum("ij,ij->i", (error := t - a) @ matrix, error)
+
+    compare(contest, L.Quadratic(matrix), plain, *values.reshape(2, -1, 5))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, special, stats
+from scipy.stats._distr_params import distcont, distdiscrete
 
 from semilog import losses as L
 from semilog.decision import (
@@ -163,6 +164,16 @@ def test_distributions_agree_with_their_own_draws(loss, belief):
         (L.Linex(1), stats.poisson([0, 1e-100]), [0, 1e-100 * np.expm1(1)]),
         (L.WeightedSquared(np.square), stats.pearson3(-2), -2),  # its density stops at 1
         (L.ScaleSquared(), stats.randint(1, 1001), 2001 / 3),
+        # SciPy gives these the whole line as their support, or NaN as their mean.
+        (L.Squared(), stats.vonmises([0.1, 500], loc=10, scale=2), 10),
+        (L.ScaleSquared(), stats.vonmises(0, loc=10), 10 + np.pi**2 / 30),
+        (L.ScaleSquared(), stats.pearson3([1, 3, 5], loc=5), 5.2),
+        (L.Squared(), stats.kappa4(-0.1, 0.1), 0.4329626075),
+        # Too many values to sum.
+        (L.ScaleSquared(), stats.zipf(3.001), special.zeta(1.001) / special.zeta(2.001)),
+        (L.ScaleSquared(), stats.geom(1e-7), 2e7 - 1),
+        (L.ScaleSquared(), stats.randint(1, 10**8 + 1), (2e8 + 1) / 3),
+        (L.Squared(), stats.pareto(1 + 2.0**-33), 2.0**33 + 1),
     ],
 )
 def test_known_actions_under_awkward_distributions(loss, belief, exact):
@@ -179,6 +190,8 @@ def test_known_actions_under_awkward_distributions(loss, belief, exact):
         (L.Squared(), stats.multivariate_t(df=1)),
         (L.Stein(), stats.invwishart(3, np.eye(2))),
         (L.Semilog(), stats.expon()),
+        (L.Poisson(), stats.pareto(1 - 1e-10)),
+        (L.Predictive(L.Squared(), stats.cauchy), stats.norm()),
         (L.Relative(), stats.gamma(2)),
         (L.ScaleSquared(), stats.invgamma(2)),
         (L.Linex(1), stats.expon()),
@@ -193,6 +206,76 @@ def test_infinite_moments_give_no_number(loss, belief):
         bayes_action(loss, belief)
     with pytest.raises(InfiniteMomentError, match="infinite"):
         expected_loss(loss, belief, np.eye(2) if loss.truth_ndim else 1)
+
+
+@pytest.mark.parametrize("k", [1.00001, 1.001, 1.05])
+def test_barely_finite_moments_with_a_logarithm(k):
+    exact = (k - 1) / special.wrightomega(1 - special.digamma(k - 1) + np.log(k - 1))
+    assert_allclose(bayes_action(L.Semilog(), stats.gamma(k)), exact)
+    assert_allclose(expected_loss(L.Poisson(), stats.pareto(k), 1), 1 / (k - 1) ** 2)
+
+
+# SciPy takes seconds over these densities or their moments.
+SLOW = {"kstwo", "ksone", "levy_stable", "studentized_range", "recipinvgauss"}
+CATALOGUE = {str(name): shapes for name, shapes in distcont + distdiscrete if name not in SLOW}
+
+
+@pytest.mark.filterwarnings("ignore:::scipy", "ignore::scipy.integrate.IntegrationWarning")
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_every_scipy_family_integrates_to_its_own_mean(name):
+    belief = getattr(stats, name)(*CATALOGUE[name], loc=3)
+    assert_allclose(expected_loss(L.LocationInvariant(np.ones_like), belief, 0), 1)
+    by_quadrature = L.WeightedSquared(np.ones_like)
+    if np.isfinite(mean := belief.mean()):
+        assert_allclose(bayes_action(by_quadrature, belief), mean, rtol=1e-6)
+    elif name != "kappa4":
+        with pytest.raises(InfiniteMomentError):
+            bayes_action(by_quadrature, belief)
+
+
+def test_a_circular_belief_is_one_turn_around_its_centre():
+    length = special.i1(4) / special.i0(4)
+    assert_allclose(expected_loss(L.LocationInvariant(np.cos), stats.vonmises(4, 10), 10), length)
+    entropy = L.Entropy(lambda t: stats.vonmises(4, t))
+    assert_allclose(entropy(0, [1e-3, 3]), 4 * length * (1 - np.cos([1e-3, 3])))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("loss", SCALARS, ids=repr)
+def test_many_draws_in_any_layout_give_the_actions_of_single_columns(loss, weighted):
+    rng = np.random.default_rng(1)
+    draws = rng.gamma(4, size=(2501, 6, 22)).astype(np.float32)
+    options = {"weights": rng.random(2501) if weighted else None}
+    columns = draws[:, -1, ::7].T.astype(float)
+    single = [bayes_action(loss, column, **options) for column in columns]
+    for axis, layout in (0, draws), (0, np.asfortranarray(draws)), (1, draws.swapaxes(0, 1).copy()):
+        action = bayes_action(loss, layout, axis=axis, **options)
+        assert_allclose(action[-1, ::7], single, rtol=1e-6)
+        least = expected_loss(loss, layout, action, axis=axis, **options)
+        assert_allclose(least, np.average(loss(draws, action), 0, **options), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "loss", [*SCALARS, L.ZeroOne(L.Interval(1)), L.Balanced([1, 2], 1)], ids=repr
+)
+def test_one_bad_draw_is_found_and_placed(loss):
+    draws = np.ones((200_000, 2))
+    draws[199_998, 1] = np.nan
+    with pytest.raises(ValueError, match=r"belief\[199998, 1\] is nan"):
+        bayes_action(loss, draws)
+    with pytest.raises(ValueError, match=r"belief\[199998, 1\] is nan"):
+        expected_loss(loss, draws, np.ones((3, 2)))
+
+
+def test_draws_that_span_all_floats_or_none():
+    draws = [1e300, 1e-300]
+    assert_allclose(bayes_action(L.ReverseEntropy(), draws), 2e-300)
+    assert_allclose(bayes_action(L.LogQuadratic(), draws + [1e-300] * 2), 1e-150)
+    assert_allclose(bayes_action(L.WeightedSquared(np.sqrt), draws), 1e300)
+    for loss in L.Squared(), L.LogQuadratic(), L.Linex(3):
+        assert_array_equal(bayes_action(loss, np.full((49, 2), [0.1, 1.7e308])), [0.1, 1.7e308])
+    for loss in SCALARS:
+        assert bayes_action(loss, np.ones((3, 0))).shape == (0,)
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e300])
@@ -231,6 +314,41 @@ def test_integrated_losses_have_numerical_actions():
     assert_allclose(expected_loss(predictive, stats.norm(1, 0.5), 4), 9 + 1 + 4)
 
 
+@pytest.mark.parametrize(
+    ("loss", "belief", "exact"),
+    [
+        (L.Entropy(stats.norm), stats.gamma([3, 5]), [3, 5]),
+        (L.Entropy(lambda t: stats.binom(9, t), L.Interval(0, 1)), stats.beta(2, 3), 0.4),
+        (L.Entropy(stats.norm), [1e-5, 2e-5, 6e-5], 3e-5),
+        (L.Entropy(lambda t: stats.uniform(0, t), L.Interval(0)), np.arange(1, 200) / 7, 199 / 7),
+        (L.Predictive(L.Linear(9, 1), stats.norm), stats.norm(), stats.norm(0, 2**0.5).ppf(0.9)),
+        (L.Predictive(L.Absolute(), stats.poisson, L.Interval(0)), stats.gamma(3.3), 3),
+        (L.Predictive(L.Linex(1), stats.norm), stats.norm(), 1),
+        (L.Predictive(L.Absolute(), lambda t: stats.expon(0, t)), [1e15, 1, 1], np.log(4)),
+        (L.Predictive(L.ZeroOne(L.Interval(0)), stats.norm), [[-1, -1], [0.5, 2]], [1, 0]),
+        (L.Predictive(L.LocationInvariant(np.square), stats.norm), stats.gamma(3), 3),
+    ],
+)
+def test_known_actions_of_integrated_losses(loss, belief, exact):
+    assert_allclose(bayes_action(loss, belief), exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        L.Entropy(stats.laplace),  # its kink defeats a fixed rule
+        L.Entropy(stats.cauchy),
+        L.Predictive(L.Semilog(), lambda t: stats.gamma(3, scale=t)),
+        L.Predictive(L.Linear(np.sqrt, 1), lambda t: stats.gamma(3, scale=t)),
+        L.Predictive(L.LocationInvariant(lambda e: np.hypot(e, 1)), lambda t: stats.norm(t, 5)),
+    ],
+)
+def test_integrated_losses_against_direct_minimisation(loss):
+    draws, weights = DRAWS[:7, 0], WEIGHTS[:7]
+    found = search(lambda a: np.average(loss(draws, a), weights=weights))
+    assert_allclose(bayes_action(loss, draws, weights=weights), found.x, rtol=2e-6)
+
+
 def test_tests_take_the_smaller_expected_cost():
     belief, null = stats.norm([0, 1, 2]), L.Interval(high=0)
     loss, chance = L.ZeroOne(null, k1=19), belief.cdf(0)
@@ -238,6 +356,7 @@ def test_tests_take_the_smaller_expected_cost():
     assert_array_equal(bayes_action(loss, belief), [0, 0, 1])
     assert bayes_action(L.ZeroOne(null, np.abs, np.abs), [-1, -1, 3]) == 1
     assert bayes_action(L.ZeroOne(null), [-1, -1, 3]) == 0
+    assert bayes_action(L.ZeroOne(null, k0=1, k1=9), [-1] * 11 + [1] * 99) == 0  # a tie
     assert_allclose(expected_loss(L.ZeroOne(lambda t: t < 0), belief, 1), chance, rtol=1e-6)
 
 

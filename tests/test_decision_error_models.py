@@ -1,7 +1,12 @@
 """Decisions under the error models, whose moments exist only below the order kappa * c."""
 
+from itertools import pairwise
+
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import quad
+from scipy.special import wrightomega
 
 from semilog import losses as L
 from semilog.decision import InfiniteMomentError, bayes_action, expected_loss
@@ -18,8 +23,28 @@ def test_known_moments():
     assert_allclose(bayes_action(L.Squared(), semilog_error(2, 1)), 1.13907013143108)
     assert_allclose(bayes_action(L.ReverseEntropy(), semilog_ratio(2, 1)), 1 / 1.13907013143108)
     assert_allclose(bayes_action(L.Absolute(), semilog_ratio(1, 1)), 0.739669830951380)
-    barely_finite = semilog_error(1, 1.001)
-    assert_allclose(bayes_action(L.WeightedSquared(1), barely_finite), barely_finite.mean())
+
+
+@pytest.mark.parametrize("c", [0.001, 1, 2, 1000])
+def test_barely_finite_moments(c):
+    kappa = 1.00001 / c
+    error, ratio = semilog_error(c, kappa), semilog_ratio(c, kappa)
+
+    def integral(power, logs):
+        """That of ζ^power log(ζ)^logs, times the unnormalised density, over u = log ζ."""
+        edges = [-1e7, -1e6, -1e5, -1e4, -1e3, -100, -20, -5, 0, 5, 20]
+        return sum(
+            quad(lambda u: u**logs * np.exp((kappa * (c - np.exp(u)) + power) * u), *ends)[0]
+            for ends in pairwise(edges)
+        )
+
+    m, q = integral(-1, 0) / integral(0, 0), integral(-1, 1) / integral(-1, 0)
+    for loss in L.Squared(), L.WeightedSquared(np.ones_like):
+        assert_allclose(bayes_action(loss, error), m)
+    assert_allclose(bayes_action(L.Semilog(), ratio), 1 / (m * wrightomega(1 - q - np.log(m))))
+    assert_allclose(expected_loss(L.Poisson(), error, 1), -q * m - m + 1)
+    nearer = semilog_error(c, (1 + 1e-10) / c)
+    assert bayes_action(L.Squared(), nearer) == nearer.mean()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import subprocess
 import sys
+import threading
 import tracemalloc
 
 import mpmath as mp
@@ -77,6 +78,7 @@ def test_binomial_and_own_deviances_are_accurate_near_agreement():
 def test_a_difference_may_overflow_where_the_loss_does_not():
     assert_allclose(L.Linear(0.25, 0.5)([1e308, -1e308], [-1e308, 1e308]), [5e307, 1e308])
     assert_allclose(L.WeightedSquared(1e-310)(1e308, -1e308), 4e306)
+    assert_allclose(L.Deviance("normal", 1e-20)(1e160, 0), 1e300)
 
 
 @each_loss
@@ -125,6 +127,8 @@ def test_losses_are_immutable_and_pickle(loss):
         (lambda: L.WeightedSquared(np.negative)([-1, 2], 1), ValueError, r"weight\(2.0\) is -2"),
         (lambda: L.ZeroOne(POSITIVE)(1, [0, 0.5]), ValueError, r"0 or 1, but action\[1\]"),
         (lambda: L.ConfidenceSet()(1, [[0, 1], [2, 1]]), ValueError, r"high, but action\[1\]"),
+        (lambda: L.ConfidenceSet()(1, [[0, 1], [0, np.nan]]), ValueError, r"action\[1\]"),
+        (lambda: L.Deviance("normal", [1, 2])([1, 2, 3], 1), ValueError, r"weight \(2,\)"),
         (lambda: L.ConfidenceSet()(1, [0, 1, 2]), ValueError, "last axis"),
         (lambda: L.Deviance("beta"), ValueError, "family must be one of"),
         (lambda: L.Deviance("gamma", shift="all"), ValueError, "shift must"),
@@ -139,6 +143,47 @@ def test_losses_are_immutable_and_pickle(loss):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        L.Semilog(),
+        L.Deviance("gamma", np.linspace(1, 2, 500)),
+        L.Linear(np.sqrt, lambda t: t > 2),
+        L.ScaleInvariant(np.arctan),
+        L.LocationInvariant(lambda e: e * e),
+        L.Deviance(OWN_POISSON, 3),
+    ],
+    ids=lambda loss: type(loss).__name__,
+)
+def test_threads_give_the_values_of_single_rows_and_find_bad_entries(loss):
+    truth = np.random.default_rng(0).uniform(1, 4, (500, 2, 301)).astype(np.float32).T
+    action = np.arange(1, 501)
+    assert_allclose(loss(truth, action), [[loss(row, action) for row in t] for t in truth], 1e-14)
+    truth[300, 1, 499] = np.nan
+    with pytest.raises(ValueError, match=r"truth\[300, 1, 499\] is nan"):
+        loss(truth, action)
+
+
+def test_a_python_function_gets_vectors_in_the_domain_on_the_calling_thread():
+    def weight(t):
+        seen.add((threading.get_ident(), t.ndim, t.dtype.name, np.isfinite(t).all()))
+        return t
+
+    seen, truth = set(), np.ones((3, 200_000), np.float32)
+    truth[2, -1] = np.inf
+    assert L.WeightedSquared(weight)(3, 1) == 12
+    with pytest.raises(ValueError, match="truth must lie"):
+        L.WeightedSquared(weight)(truth, 1)
+    assert seen == {(threading.get_ident(), 1, "float64", True)}
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    truth = np.ones(400_000)
+    truth[-1] = 0.5
+    with pytest.raises(ValueError, match=r"weight\(0.5\) is -0.69"):
+        L.WeightedSquared(np.log)(truth, 1)
 
 
 def test_broadcasting_copies_no_operand():
@@ -278,6 +323,17 @@ def test_covariance_losses(loss, formula):
         loss(t, actions)
     with pytest.raises(ValueError, match="truth must be symmetric"):
         loss(np.tril(t), t)
+
+
+@pytest.mark.parametrize("loss", dict(MATRIX_FORMULAS), ids=repr)
+def test_long_stacks_give_the_values_and_places_of_single_matrices(loss):
+    t, a = covariances(20_000), covariances(20_000, seed=1)
+    a[::2] = t[::2] * 1.001
+    assert_allclose(loss(t, a)[::999], [*map(loss, t[::999], a[::999])], rtol=1e-10)
+    assert_allclose(loss(t, a[:1])[-1], loss(t[-1], a[0]), rtol=1e-10)
+    t[19_998, 0, 0] = -1
+    with pytest.raises(ValueError, match=r"positive definite, but truth\[19998\]"):
+        loss(t, a)
 
 
 def test_vector_losses():

@@ -1,4 +1,4 @@
-"""One interface to beliefs, so that each Bayes action is written once, and the distributions'."""
+"""One interface to beliefs, so that each Bayes action is written once. Draws are in _draws.py."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,9 +15,8 @@ from semilog.losses._quadrature import NODES, Quadrature, true_form
 from semilog.losses._scalar import Swapped
 
 
+# Not losses, but moments that are computed as the losses are: z, log z and z log z for z = a / t.
 class _Ratio(Swapped):
-    """action / truth: no loss, but a moment that is computed as the losses are."""
-
     kind = KINDS["quotient"]
 
 
@@ -202,10 +201,11 @@ class Distribution(_Integrable):
 
 
 class Future(_Integrable):
-    """The belief about a future observation: a loss's family, mixed over a belief about the truth."""
+    """The belief about a future observation: a family, mixed over a belief about the truth."""
 
     def __init__(self, loss: Predictive, belief: Belief) -> None:
-        self.loss, self.belief, self.quadrature = loss, belief, loss._future(belief.typical)
+        self.loss, self.belief = loss, belief
+        self.quadrature = loss._future(belief.quantile(0.5))
         self.typical = self.quadrature.median
 
     def _mix(self, of_future: Callable[[Quadrature], Array], what: str) -> Array:

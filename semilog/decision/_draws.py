@@ -52,7 +52,7 @@ class Draws(Belief):
     def total(self, of_block: Callable[[Array, Array], Any], cost: int = 1) -> Array:
         """Sum ``of_block(draws, weights)`` over blocks."""
         self.mean()
-        # If the draws are adjacent in memory, a few cache lines of them are the least worth reading.
+        # If draws are adjacent in memory, a few cache lines of them are the least worth reading.
         adjacent = self.values.strides[0] == self.values.itemsize
         step = max(2 * BLOCK // (self.width * cost), 1 if cost > 1 else 32 if adjacent else 4)
 
@@ -132,7 +132,7 @@ class Draws(Belief):
     def by_parameter(
         self, decide: Callable[[Array, Array], Array], size: int, threads: bool = False
     ) -> Array:
-        """Join ``decide(rows, weights)`` over copies of the draws, with a row for each parameter."""
+        """Join ``decide(rows, weights)`` over copied blocks, with a row for each parameter."""
         self.mean()
         columns = self.values.reshape(len(self.values), -1)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import real_array, refuse_entries, whole_number
-from semilog.losses._base import check_function
+from semilog._arrays import real_array, whole_number
+from semilog.losses._base import check_function, refuse
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def risk(
             error.add_note(f"This happened in trial {trial} of the simulation.")
             raise
     losses = real_array("losses", trials)
-    refuse_entries("losses", losses, np.isnan(losses), "be numbers")
+    refuse("losses", np.isnan(losses), "be numbers", losses)
     with np.errstate(invalid="ignore"):
         # Dividing by the largest loss keeps the squares in range.
         unit = np.maximum(abs(losses).max(0), np.finfo(float).tiny)

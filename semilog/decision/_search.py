@@ -133,9 +133,13 @@ def minimise(
         return f(x, index)
 
     tolerances: Any = {"xatol": 5e-8, "xrtol": 1e-9, "frtol": 4e-16}
-    found = elementwise.find_minimum(remembered, around.bracket, args=(index,), tolerances=tolerances)
+    found = elementwise.find_minimum(
+        remembered, around.bracket, args=(index,), tolerances=tolerances
+    )
     # Without a bracket the search ran to an end of the domain, which serves only if it is closed.
     falling = around.bracket[1] < 0
     at_end = ~around.success & np.where(falling, domain.low_closed, domain.high_closed)
-    inside = np.where(around.success & found.success & (found.f_x != HUGE), action(found.x, index), np.nan)
+    inside = np.where(
+        around.success & found.success & (found.f_x != HUGE), action(found.x, index), np.nan
+    )
     return np.where(at_end, np.where(falling, domain.low, domain.high), inside)

@@ -60,7 +60,7 @@ class Interval:
         """Return `values` as floats, or raise an error that names the first one outside."""
         array = real_array(name, values)
         if not all_between(array.ravel("K"), *self.extremes):
-            refuse_entries(name, array, ~self.contains(array), f"lie in {self}")
+            refuse(name, ~self.contains(array), f"lie in {self}", array)
         return array
 
 
@@ -79,9 +79,12 @@ def operand(name: str, values: Any) -> Any:
     return real_array(name, values, keep_float32=True)
 
 
-def refuse(name: str, wrong: Any, requirement: str) -> None:
-    """Like `refuse_entries`, for what is more than a number: a matrix, a set or a belief."""
-    if np.any(wrong):
+def refuse(name: str, wrong: Any, requirement: str, values: Array | None = None) -> None:
+    """Raise a ValueError that names the first wrong place, and its value if that is a number."""
+    if values is not None:
+        origin: Any = (0,) * wrong.ndim
+        refuse_entries(name, values, wrong, requirement, origin)
+    elif np.count_nonzero(wrong):
         place = np.argwhere(wrong)[0].tolist() or ""
         raise ValueError(f"{name} must {requirement}, but {name}{place} fails that.")
 
@@ -139,7 +142,7 @@ def in_blocks(
     size: int = BLOCK,
     threads: bool = False,
 ) -> Any:
-    """Broadcast without copies: call ``fill(t, a, out)`` on vectors. None if one call gives it."""
+    """Broadcast without copies: call ``fill(t, a, out)`` on vectors, until it returns None."""
     whole = np.nditer(
         [t, a, None],
         ["external_loop", "buffered", "zerosize_ok", "ranged", "delay_bufalloc"],

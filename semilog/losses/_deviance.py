@@ -76,7 +76,7 @@ class ExponentialFamily(ElementwiseLoss):
             near &= abs(self.variance(t) / self.variance(a) - 1) < 0.1
             share, error = (_NODES[:, None] + 1) / 2, t[near] - a[near]
             heights = share * error / self.variance(t[near] - share * error)
-            out[near] = _WEIGHTS / 2 @ heights * error
+            out[near] = np.einsum("i,ij", _WEIGHTS / 2, heights) * error
         return out
 
 

@@ -66,7 +66,9 @@ def invert(factor: Array) -> Array:
     inverse = np.zeros_like(lower)
     for i in range(p):
         inverse[i, i] = 1 / lower[i, i]
-        inverse[i, :i] = -inverse[i, i] * np.einsum("k...,kj...->j...", lower[i, :i], inverse[:i, :i])
+        inverse[i, :i] = -inverse[i, i] * np.einsum(
+            "k...,kj...->j...", lower[i, :i], inverse[:i, :i]
+        )
     return np.ascontiguousarray(np.moveaxis(inverse, (0, 1), (-2, -1)))
 
 
@@ -226,7 +228,9 @@ class Stein(_CovarianceLoss):
     """``tr(Σ inv(S)) - log det(Σ inv(S)) - p`` for a true covariance Σ and an estimate S."""
 
     def _values(self, t: _Factored, a: _Factored) -> Any:
-        logs = np.log(np.einsum("...ii->...i", t.factor)) - np.log(np.einsum("...ii->...i", a.factor))
+        logs = np.log(np.einsum("...ii->...i", t.factor)) - np.log(
+            np.einsum("...ii->...i", a.factor)
+        )
         trace = squared_length(invert(a.factor) @ t.factor, 2)
         value = np.asarray(np.fmin(trace - np.einsum("...i->...", 2 * logs + 1), np.inf))
         # Near agreement that cancels. Sum e - log(1 + e) over the eigenvalues of (Σ - S) inv(S).

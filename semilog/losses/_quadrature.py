@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semilog._arrays import refuse_entries
 from semilog.losses._base import Array, Function, Interval, refuse
 
 FARTHEST = 345.0
@@ -106,7 +105,7 @@ class Quadrature:
         inside = (domain.low <= self.ends) & (self.ends <= domain.high)
         if self.discrete:
             inside &= domain.contains(self.ends) | np.isinf(self.ends)
-        refuse_entries(f"{name}.support()", self.ends, ~inside, f"lie in {domain}")
+        refuse(f"{name}.support()", ~inside, f"lie in {domain}", self.ends)
 
     def _place(self, v: Array) -> Array:
         w = self.pace * np.sinh(v)

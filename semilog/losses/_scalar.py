@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import real_array, refuse_entries
+from semilog._arrays import real_array
 from semilog._core.elementwise import KINDS, evaluate
 from semilog.losses._base import (
     BLOCK,
@@ -215,7 +215,7 @@ class ZeroOne(ElementwiseLoss):
 
     def _check_action(self, action: Any) -> None:
         action = real_array("action", action)
-        refuse_entries("action", action, (action != 0) & (action != 1), "be 0 or 1")
+        refuse("action", (action != 0) & (action != 1), "be 0 or 1", action)
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return (self.null.low, self.null.high) if isinstance(self.null, Interval) else ()
