@@ -49,6 +49,8 @@ CASES = {
     "reverse_entropy": (L.ReverseEntropy(), lambda t, a: entropy(a / t)),
     "poisson": (L.Poisson(), poisson),
     "location": (L.LocationInvariant(np.cosh), lambda t, a: np.cosh(t - a)),
+    "location_in_python": (L.LocationInvariant(lambda e: np.cosh(e)), lambda t, a: np.cosh(t - a)),
+    "weighted_in_python": (L.WeightedSquared(lambda t: t**0.5), lambda t, a: t**0.5 * (t - a) ** 2),
     "scale": (L.ScaleInvariant(np.arctan), lambda t, a: np.arctan(t / a)),
     "normal_deviance": (L.Deviance("normal", 3), lambda t, a: 3 * (t - a) ** 2),
     "poisson_deviance": (L.Deviance("poisson"), lambda t, a: 2 * poisson(t, a)),

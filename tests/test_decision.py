@@ -412,7 +412,7 @@ def test_labels_in_another_order_are_not_paired():
         lambda: bayes_action(L.Squared(), draws, weights=draws["a"][::-1]),
         lambda: l_measure(draws, means[::-1]),
     ):
-        with pytest.raises(ValueError, match="labels of .* disagree"):
+        with pytest.raises(ValueError, match=r"labels of .* disagree"):
             call()
 
 

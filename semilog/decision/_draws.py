@@ -60,7 +60,7 @@ class Draws(Belief):
             return of_block(np.asarray(self.values[b], float), self.weights[b])
 
         parts = self.parts if self.threads else 1
-        return np.asarray(sum(each_block(work, sum, len(self.values), step, parts)))
+        return np.asarray(each_block(work, len(self.values), step, parts, sum))
 
     def expect(self, g: Function, what: str, breaks: Sequence[Any] = (), cost: int = 1) -> Array:
         return self.total(lambda t, w: np.einsum("i,i...->...", w, g(t)), cost)
@@ -77,7 +77,7 @@ class Draws(Belief):
             return sums + np.nan  # it was the action that overflowed
 
         step = max(2**17 // self.width, 2048)  # a block of few parameters is read once for each
-        return np.asarray(sum(each_block(work, sum, len(self.values), step, self.parts)))
+        return np.asarray(each_block(work, len(self.values), step, self.parts, sum))
 
     def mean_of(self, loss: Loss, action: Any, what: str) -> Array:
         if not isinstance(loss, ElementwiseLoss) or not loss._compiled:
@@ -144,8 +144,8 @@ class Draws(Belief):
             return decide(rows, self.weights).copy()
 
         parts = count_parts(columns.size / 8) if threads else 1
-        found = each_block(work, list, columns.shape[1], max(size // len(columns), 1), parts)
-        result = np.concatenate([block for part in found for block in part] or [[]], -1)
+        found = each_block(work, columns.shape[1], max(size // len(columns), 1), parts)
+        result = np.concatenate(found or [[]], -1)
         return result.reshape(result.shape[:-1] + self.typical.shape)
 
     def quantile(self, level: float) -> Array:

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from math import inf, nextafter
 from numbers import Real
+from operator import add
 from typing import Any, ClassVar
 
 import numpy as np
@@ -122,9 +123,9 @@ def check_labels(owner: str, ours: Sequence[Any], name: str, theirs: Sequence[An
 
 
 def each_block(
-    work: Callable[[slice], Any], gather: Callable[[Any], Any], n: int, step: int, parts: int
-) -> list[Any]:
-    """Share range(n) among threads. Each gathers the results of its blocks, in a fixed order."""
+    work: Callable[[slice], Any], n: int, step: int, parts: int, gather: Callable[[Any], Any] = list
+) -> Any:
+    """Gather `work` over slices of range(n), in a fixed order, on `parts` threads."""
     parts = max(min(parts, n), 1)
 
     def one_part(part: int) -> Any:
@@ -132,7 +133,7 @@ def each_block(
         with np.errstate(all="ignore"):
             return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
 
-    return each_part(one_part, parts)
+    return reduce(add, each_part(one_part, parts)) if parts > 1 else one_part(0)
 
 
 def in_blocks(
@@ -143,7 +144,7 @@ def in_blocks(
     threads: bool = False,
 ) -> Any:
     """Broadcast without copies: call ``fill(t, a, out)`` on vectors, until it returns None."""
-    whole = np.nditer(
+    whole: Any = np.nditer(
         [t, a, None],
         ["external_loop", "buffered", "zerosize_ok", "ranged", "delay_bufalloc"],
         op_dtypes=[np.float64] * 3,

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,10 +96,10 @@ class _ArrayLoss(Loss):
             t_part, a_part = (x[b] if x.ndim == len(shape) and len(x) > 1 else x for x in (t, a))
             return self._values(self._prepare("truth", t_part), self._prepare("action", a_part))
 
-        size = np.prod(shape)
+        size = prod(shape)
         parts = count_parts(size) if shape[-1] < 16 else 1  # larger ones start BLAS's own threads
-        found = each_block(work, list, shape[0], max(2 * BLOCK * shape[0] // size, 1), parts)
-        return np.concatenate([block for part in found for block in part])
+        step = max(2 * BLOCK * shape[0] // size, 1)
+        return np.concatenate(each_block(work, shape[0], step, parts))
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         check_labels("truth", labels(truth), "action", labels(action))

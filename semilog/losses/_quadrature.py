@@ -192,7 +192,8 @@ class Quadrature:
     ) -> Array:
         from scipy.integrate import cubature
 
-        cuts = [np.fmin(np.fmax(v, start), tail.reach) for v in (0, np.inf, *map(self._v, breaks))]
+        places: list[Any] = [0, np.inf, *map(self._v, breaks)]
+        cuts = [np.fmin(np.fmax(v, start), tail.reach) for v in places]
         edges = np.sort(cuts, axis=0)
         widths = np.repeat(np.diff(edges, axis=0) / PANELS, PANELS, axis=0)
         starts = edges[0] + np.cumsum(widths, axis=0) - widths
@@ -300,9 +301,8 @@ class Quadrature:
         value = np.where(np.isfinite(rest), reported, np.inf)
         if (doubtful := np.isnan(value) | (np.isfinite(value) & (abs(rest) > 1e-9))).any():
             own = self.expect(lambda t: (t - centre) ** order) + (order == 1) * centre
-            value = np.where(
-                doubtful & np.isfinite(own) & ~np.isclose(value, own, 1e-6, 0), own, value
-            )
+            wrong = doubtful & np.isfinite(own) & ~np.isclose(value, own, 1e-6, 0)
+            value = np.where(wrong, own, value)
         return np.where(np.isfinite(value), value, np.inf)
 
     def mean(self) -> Array:
