@@ -75,9 +75,10 @@ def values():
 
 
 def compare(contest, loss, plain, truth, action, tolerance=1e-9):
+    loss(truth, action)  # the first touch of fresh memory is slow
     result = contest.time(lambda: loss(truth, action))
+    expected = np.ravel(plain(truth, action))[:999].copy()  # this also warms up its memory
     contest.against("NumPy", seconds(lambda: plain(truth, action), 0.2))
-    expected = np.ravel(plain(truth, action))[:999]
     np.testing.assert_allclose(np.ravel(result)[:999], expected, tolerance, tolerance)
 
 

@@ -25,6 +25,20 @@ from semilog.losses._base import (
 )
 
 
+def _first_to_reach(masses: Array, target: Array) -> Array:
+    """Where each row's running sum reaches its target, or else where it last rises."""
+    each, size = np.arange(len(masses))[:, None], masses.shape[1]
+    if size > 256:  # a running sum is slow, so find the run of 64 first
+        runs = np.add.reduceat(masses, np.arange(0, size, 64), -1)
+        run = _first_to_reach(runs, target)
+        places = 64 * run + np.arange(64)
+        within = masses[each, np.minimum(places, size - 1)] * (places < size)
+        passed = np.sum(runs, -1, where=np.arange(runs.shape[1]) < run, keepdims=True)
+        return 64 * run + _first_to_reach(within, target - passed)
+    reached = masses.cumsum(-1)
+    return (reached >= np.minimum(target, reached[:, -1:])).argmax(-1, keepdims=True)
+
+
 class Draws(Belief):
     """Draws of any real type on the first axis, with positive weights that sum to 1.
 
@@ -155,8 +169,8 @@ class Draws(Belief):
                 rows.partition(rank)
                 return rows[:, rank]
             order = rows.argsort()
-            reached, each = weights[order].cumsum(-1), np.arange(len(rows))
-            return rows[each, order[each, (reached / reached[:, -1:] >= level).argmax(-1)]]
+            place = _first_to_reach(weights[order], np.array(level))
+            return np.take_along_axis(rows, np.take_along_axis(order, place, -1), -1)[:, 0]
 
         return self.by_parameter(select, 4 * BLOCK, True)
 
@@ -167,12 +181,11 @@ class Draws(Belief):
             else:
                 order = t.argsort()
                 t, weights = np.take_along_axis(t, order, -1), weights[order]
-            pull = np.broadcast_to(weights * above(t), t.shape)
-            reached = np.cumsum(pull + weights * below(t), -1)
-            # Rounding must not carry the target past the last draw that has weight.
-            target = np.minimum(pull.sum(-1), reached[:, -1])[:, None]
-            found = t[np.arange(len(t)), (reached >= target).argmax(-1)]
-            return np.where(reached[:, -1] < np.inf, found, np.nan)
+            masses = np.multiply(weights, above(t), out=np.empty_like(t))
+            target = masses.sum(-1, keepdims=True)
+            masses += weights * below(t)
+            found = np.take_along_axis(t, _first_to_reach(masses, target), -1)[:, 0]
+            return np.where(masses.sum(-1) < np.inf, found, np.nan)
 
         action = self.by_parameter(select, 2 * BLOCK, self.threads)
         refuse("belief", np.isnan(action), "keep k0 + k1 finite at every draw")

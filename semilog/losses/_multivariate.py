@@ -97,7 +97,8 @@ class _ArrayLoss(Loss):
             return self._values(self._prepare("truth", t_part), self._prepare("action", a_part))
 
         size = prod(shape)
-        parts = count_parts(size) if shape[-1] < 16 else 1  # larger ones start BLAS's own threads
+        # Longer vectors start BLAS's own threads.
+        parts = count_parts(size) if self._threadsafe and shape[-1] < 16 else 1
         step = max(2 * BLOCK * shape[0] // size, 1)
         return np.concatenate(each_block(work, shape[0], step, parts))
 
@@ -199,6 +200,7 @@ class _Factored(NamedTuple):
 
 class _CovarianceLoss(_ArrayLoss):
     truth_ndim, _checks_each_draw = 2, True
+    _threadsafe = False  # OpenBLAS takes a lock for each matrix
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         return self._prepare(name, real_array(name, values)).matrix

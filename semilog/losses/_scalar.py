@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import real_array
-from semilog._core.elementwise import KINDS, count_parts, evaluate
+from semilog._core.elementwise import KINDS, evaluate
 from semilog.losses._base import (
     BLOCK,
     NON_NEGATIVE,
@@ -147,18 +147,23 @@ class Invariant(ElementwiseLoss):
     def __post_init__(self) -> None:
         check_function("g", self.g)
 
+    def _apply(self, values: Array) -> Array:
+        if isinstance(self.g, np.ufunc):
+            return self.g(values, out=values)
+        values[:] = self.g(values)
+        return values
+
+    def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
+        return None if evaluate(self._formula, (t, a), out) is None else self._apply(out)
+
     def _values(self, t: Any, a: Any) -> Any:
+        if self._threadsafe and np.broadcast(t, a).size > BLOCK:
+            return super()._values(t, a)
+        # Where threads cannot share g, they can still make the pass before it.
         if (values := evaluate(self._formula, (t, a))) is None:
             return None
         flat = (values := np.asarray(values)).ravel("K")
-
-        def apply(b: slice) -> None:
-            if isinstance(self.g, np.ufunc):
-                self.g(flat[b], out=flat[b])
-            else:
-                flat[b] = self.g(flat[b])
-
-        each_block(apply, flat.size, BLOCK, count_parts(flat.size / 4) if self._threadsafe else 1)
+        each_block(lambda b: self._apply(flat[b]), flat.size, BLOCK, 1)
         return values[()]
 
 

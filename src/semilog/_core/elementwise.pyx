@@ -7,6 +7,7 @@ iterator broadcasts and casts them, and src/kernels/pairs.pxi does the arithmeti
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from cython cimport floating
 from libc.stdint cimport uint32_t
 
 from semilog._core cimport abi
@@ -69,6 +70,7 @@ cdef enum:
     MOST_PARTS = 64
 
 cdef cnp.dtype FLOAT64 = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64)
+cdef cnp.dtype FLOAT32 = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT32)
 
 
 cdef struct Pass:
@@ -78,20 +80,24 @@ cdef struct Pass:
     Py_ssize_t size
     double[5] constants
     int[5] places  # of each operand in the iterator; 0, which is the result's, for a constant
+    bint[5] single  # float32, which is quicker to widen here than in the iterator's buffers
     NpyIter* iterators[MOST_PARTS]
 
 
 cdef inline void gather(
-    const char* source, Py_ssize_t stride, double* target, Py_ssize_t n
+    const floating* source, Py_ssize_t stride, double* target, Py_ssize_t n
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double first = (<const double*>source)[0]
-    if stride:
-        for i in range(n):
-            target[i] = (<const double*>(source + i * stride))[0]
-    else:
+    cdef double first = source[0]
+    if stride == 0:
         for i in range(n):
             target[i] = first
+    elif stride == sizeof(floating):
+        for i in range(n):
+            target[i] = source[i]
+    else:
+        for i in range(n):
+            target[i] = (<const floating*>(<const char*>source + i * stride))[0]
 
 
 cdef void run_part(void* context, int part, int parts) noexcept nogil:
@@ -105,6 +111,7 @@ cdef void run_part(void* context, int part, int parts) noexcept nogil:
     cdef double[5][RUN] gathered
     cdef double[RUN] values
     cdef const double* runs[5]
+    cdef const char* source
     cdef char* out
     cdef bint valid
     cdef Py_ssize_t i, n
@@ -112,19 +119,22 @@ cdef void run_part(void* context, int part, int parts) noexcept nogil:
     for k in range(5):
         runs[k] = gathered[k]
         if not job.places[k]:
-            gather(<char*>&job.constants[k], 0, gathered[k], min(RUN, job.size))
+            gather(<const double*>&job.constants[k], 0, gathered[k], min(RUN, job.size))
     while True:
         i = 0
         while i < length[0]:
             n = min(RUN, length[0] - i)
             for k in range(5):
                 place = job.places[k]
-                if place and strides[place] == sizeof(double):
-                    runs[k] = <double*>data[place] + i
-                elif place:
-                    runs[k] = gathered[k]
-                    if strides[place] or not i:
-                        gather(data[place] + i * strides[place], strides[place], gathered[k], n)
+                if not place or (i and not strides[place]):
+                    continue
+                source, runs[k] = data[place] + i * strides[place], gathered[k]
+                if job.single[k]:
+                    gather(<const float*>source, strides[place], gathered[k], n)
+                elif strides[place] == sizeof(double):
+                    runs[k] = <const double*>source
+                else:
+                    gather(<const double*>source, strides[place], gathered[k], n)
             out = data[0] + i * strides[0]
             if not job.summing:
                 valid = kernels.pairs(&job.formula, runs, abi.STORE, <double*>out, n)
@@ -164,7 +174,9 @@ cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order
         operand = operands[k] if k < len(operands) else weights if k == WEIGHTS else None
         job.places[k], job.constants[k] = 0, 1
         if cnp.PyArray_Check(operand):
-            arrays[count], types[count] = <cnp.PyArrayObject*>operand, types[0]
+            job.single[k] = cnp.PyArray_TYPE(operand) == cnp.NPY_FLOAT32
+            arrays[count] = <cnp.PyArrayObject*>operand
+            types[count] = <cnp.PyArray_Descr*>FLOAT32 if job.single[k] else types[0]
             job.places[k], flags[count] = count, NPY_ITER_READONLY | NPY_ITER_ALIGNED
             count += 1
         elif operand is not None:
