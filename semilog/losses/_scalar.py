@@ -123,6 +123,9 @@ class Swapped(ElementwiseLoss):
     def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
         return a, t
 
+    def _breaks(self, action: Any) -> tuple[Any, ...]:
+        return ()
+
 
 @dataclass(frozen=True)
 class ScaleSquared(Swapped):
