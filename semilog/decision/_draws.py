@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, add_weighted, all_between, count_parts
+from semilog._core.elementwise import KINDS, add_weighted, all_between
 from semilog.decision._beliefs import Belief
 from semilog.losses._base import (
     BLOCK,
@@ -61,7 +61,7 @@ class Draws(Belief):
         self.equal = weights is None
         self.weights = np.full(len(values), 1 / len(values)) if weights is None else weights
         self.width = max(prod(shape), self.typical.size, 1)
-        self.parts = count_parts(0.1 * len(values) * self.width)
+        self.pass_cost = 0.1 * len(values) * self.width
 
     def total(self, of_block: Callable[[Array, Array], Any], cost: int = 1) -> Array:
         """Sum ``of_block(draws, weights)`` over blocks."""
@@ -73,8 +73,9 @@ class Draws(Belief):
         def work(b: slice) -> Any:
             return of_block(np.asarray(self.values[b], float), self.weights[b])
 
-        parts = self.parts if self.threads else 1
-        return np.asarray(each_block(work, len(self.values), step, parts, sum))
+        return np.asarray(
+            each_block(work, len(self.values), step, self.threads * self.pass_cost, sum)
+        )
 
     def expect(self, g: Function, what: str, breaks: Sequence[Any] = (), cost: int = 1) -> Array:
         return self.total(lambda t, w: np.einsum("i,i...->...", w, g(t)), cost)
@@ -91,7 +92,7 @@ class Draws(Belief):
             return sums + np.nan  # it was the action that overflowed
 
         step = max(2**17 // self.width, 2048)  # a block of few parameters is read once for each
-        return np.asarray(each_block(work, len(self.values), step, self.parts, sum))
+        return np.asarray(each_block(work, len(self.values), step, self.pass_cost, sum))
 
     def mean_of(self, loss: Loss, action: Any, what: str) -> Array:
         if not isinstance(loss, ElementwiseLoss) or not loss._compiled:
@@ -157,8 +158,9 @@ class Draws(Belief):
                 rows[:, i : i + tile] = columns[i : i + tile, b].T
             return decide(rows, self.weights).copy()
 
-        parts = count_parts(columns.size / 8) if threads else 1
-        found = each_block(work, columns.shape[1], max(size // len(columns), 1), parts)
+        found = each_block(
+            work, columns.shape[1], max(size // len(columns), 1), threads * self.pass_cost
+        )
         result = np.concatenate(found or [[]], -1)
         return result.reshape(result.shape[:-1] + self.typical.shape)
 

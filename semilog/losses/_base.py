@@ -123,17 +123,21 @@ def check_labels(owner: str, ours: Sequence[Any], name: str, theirs: Sequence[An
 
 
 def each_block(
-    work: Callable[[slice], Any], n: int, step: int, parts: int, gather: Callable[[Any], Any] = list
+    work: Callable[[slice], Any],
+    n: int,
+    step: int,
+    cost: float = 0,
+    gather: Callable[[Any], Any] = list,
 ) -> Any:
-    """Gather `work` over slices of range(n), in a fixed order, on `parts` threads."""
-    parts = max(min(parts, n), 1)
+    """Gather `work` over slices of range(n) in a fixed order. `cost`, in ns, sets the threads."""
+    parts = max(min(count_parts(cost), n), 1)
 
     def one_part(part: int) -> Any:
         first, last = n * part // parts, n * (part + 1) // parts
         with np.errstate(all="ignore"):
             return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
 
-    return reduce(add, each_part(one_part, parts)) if parts > 1 else one_part(0)
+    return reduce(add, each_part(one_part, parts, cost)) if parts > 1 else one_part(0)
 
 
 def in_blocks(
@@ -152,7 +156,7 @@ def in_blocks(
         buffersize=size,
     )
     result = whole.operands[2]
-    parts = count_parts(result.size / 4) if threads else 1
+    parts = count_parts(cost := threads * result.size / 4)
     iterators = [whole] + [whole.copy() for _ in range(1, parts)]
 
     def fill_part(part: int) -> bool:
@@ -160,7 +164,7 @@ def in_blocks(
             blocks.iterrange = result.size * part // parts, result.size * (part + 1) // parts
             return all(fill(*block) is not None for block in blocks)
 
-    return result[()] if all(each_part(fill_part, parts)) else None
+    return result[()] if all(each_part(fill_part, parts, cost)) else None
 
 
 class Loss(ABC):

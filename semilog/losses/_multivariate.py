@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import real_array
-from semilog._core.elementwise import count_parts
 from semilog.losses._base import (
     BLOCK,
     REAL,
@@ -98,9 +97,9 @@ class _ArrayLoss(Loss):
 
         size = prod(shape)
         # Longer vectors start BLAS's own threads.
-        parts = count_parts(size) if self._threadsafe and shape[-1] < 16 else 1
+        cost = size if self._threadsafe and shape[-1] < 16 else 0
         step = max(2 * BLOCK * shape[0] // size, 1)
-        return np.concatenate(each_block(work, shape[0], step, parts))
+        return np.concatenate(each_block(work, shape[0], step, cost))
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         check_labels("truth", labels(truth), "action", labels(action))

@@ -166,7 +166,7 @@ class Invariant(ElementwiseLoss):
         if (values := evaluate(self._formula, (t, a))) is None:
             return None
         flat = (values := np.asarray(values)).ravel("K")
-        each_block(lambda b: self._apply(flat[b]), flat.size, BLOCK, 1)
+        each_block(lambda b: self._apply(flat[b]), flat.size, BLOCK)
         return values[()]
 
 

@@ -13,7 +13,7 @@ from libc.stdint cimport uint32_t
 from semilog._core cimport abi
 from semilog._core.abi cimport Formula, Range
 from semilog._core.dispatch cimport kernels
-from semilog._core.threads cimport parallel, parts_for, share
+from semilog._core.threads cimport Task, parallel, parts_for, run_team, share
 
 from semilog._core.threads import max_threads
 
@@ -69,6 +69,7 @@ cdef enum:
     WEIGHTS = 4  # the place of the weights, after the formula's operands
     MOST_PARTS = 64
 
+cdef double COST = 0.5  # nanoseconds for a value
 cdef cnp.dtype FLOAT64 = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64)
 cdef cnp.dtype FLOAT32 = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT32)
 
@@ -82,6 +83,14 @@ cdef struct Pass:
     int[5] places  # of each operand in the iterator; 0, which is the result's, for a constant
     bint[5] single  # float32, which is quicker to widen here than in the iterator's buffers
     NpyIter* iterators[MOST_PARTS]
+
+
+cdef inline void launch(Task task, void* context, int parts, double cost) noexcept nogil:
+    # A long task has little to lose on busy cores, and its page faults could pass for them.
+    if parts > 1 and cost > 1e6:
+        run_team(task, context, parts)
+    else:
+        parallel(task, context, parts)
 
 
 cdef inline void gather(
@@ -198,7 +207,7 @@ cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order
         out = <object>NpyIter_GetOperandArray(job.iterators[0])[0]
         job.size = NpyIter_GetIterSize(job.iterators[0])
         if job.size and not job.summing:
-            parts = min(count_parts(0.5 * job.size), MOST_PARTS)
+            parts = min(count_parts(COST * job.size), MOST_PARTS)
             while made < parts:
                 job.iterators[made] = NpyIter_Copy(job.iterators[0])
                 made += 1
@@ -208,7 +217,7 @@ cdef object run(tuple formula, tuple operands, out, weights, cnp.NPY_ORDER order
                 )
         if job.size > RUN:
             with nogil:
-                parallel(run_part, &job, parts)
+                launch(run_part, &job, parts, COST * job.size)
         elif job.size:
             run_part(&job, 0, 1)
     finally:
@@ -261,12 +270,12 @@ cdef void call_part(void* context, int part, int parts) noexcept with gil:
         results[part] = error
 
 
-def each_part(function, int parts):
+def each_part(function, int parts, double cost):
     """Return [function(0), ..., function(parts - 1)], each called on a thread of its own."""
     results = [None] * parts
     context = function, results
     with nogil:
-        parallel(call_part, <PyObject*>context, parts)
+        launch(call_part, <PyObject*>context, parts, cost)
     for result in results:
         if isinstance(result, BaseException):
             raise result
