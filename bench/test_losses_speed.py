@@ -1,8 +1,9 @@
 """Each loss beside its plain NumPy formula, which checks nothing."""
 
+from timeit import repeat
+
 import numpy as np
 import pytest
-from measure import seconds
 
 from semilog import losses as L
 
@@ -75,10 +76,11 @@ def values():
 
 
 def compare(contest, loss, plain, truth, action, tolerance=1e-9):
-    loss(truth, action)  # the first touch of fresh memory is slow
-    result = contest.time(lambda: loss(truth, action))
-    expected = np.ravel(plain(truth, action))[:999].copy()  # this also warms up its memory
-    contest.against("NumPy", seconds(lambda: plain(truth, action), 0.2))
+    """Best times, because the first touch of fresh memory can take ten times a whole call."""
+    result = contest.benchmark.pedantic(loss, (truth, action), rounds=20)
+    contest.seconds = contest.benchmark.stats["min"]
+    contest.against("NumPy", min(repeat(lambda: plain(truth, action), number=1, repeat=10)))
+    expected = np.ravel(plain(truth, action))[:999]
     np.testing.assert_allclose(np.ravel(result)[:999], expected, tolerance, tolerance)
 
 
