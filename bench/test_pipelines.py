@@ -1,7 +1,7 @@
 """The estimator and frames beside `solve`, and an operator beside scaled L-BFGS-B."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -71,11 +71,13 @@ ROUTES = {
     "solve": (as_given, semilog.solve),
     "estimator": (as_given, fit),
     "solve_with_ones": (with_ones, semilog.solve),
-    "estimator_with_intercept": (as_given, lambda X, y: fit(X, y, intercept=True)),
+    "estimator_with_intercept": (as_given, partial(fit, intercept=True)),
     "pandas": (to_pandas, semilog.solve),
 }
 DENSE_ROUTES = ROUTES | {
     "pandas_scattered": (lambda X: pd.DataFrame(dict(enumerate(X.T)), copy=False), semilog.solve),
+    "solve_c_order": (np.ascontiguousarray, semilog.solve),
+    "estimator_with_intercept_c_order": (np.ascontiguousarray, partial(fit, intercept=True)),
     "polars": (pl.from_numpy, semilog.solve),
     "polars_scattered": (lambda X: pl.DataFrame([column.copy() for column in X.T]), semilog.solve),
 }
@@ -90,16 +92,16 @@ def test_adapter(benchmark, kind, route):
     X, y = large(kind)
     store, call = (DENSE_ROUTES | SPARSE_ROUTES)[route]
     benchmark.group = kind
-    assert benchmark.pedantic(call, (store(X), y), rounds=5).converged
+    assert benchmark.pedantic(call, (store(X), y), rounds=9).converged
 
 
 @cache
 def operator_problem(kind):
     """An operator, y, and the loss that both solvers must reach."""
     rng = np.random.default_rng(0)
-    if kind == "sparse":
+    if kind in ("wrapped", "sparse"):
         X, y = random_rows(rng, 100_000, 10_000)
-        X = aslinearoperator(X)
+        X = aslinearoperator(X) if kind == "wrapped" else LinearOperator(X.shape, X.dot, X.T.dot)
     else:
         shape, distance = (128, 128), np.fft.fftfreq(128, 1 / 128)
         spectrum = fft.rfft2(np.exp(-np.hypot(distance[:, None], distance) / 0.7)).real
@@ -146,7 +148,7 @@ def scaled_lbfgsb(X, y, target):
 
 
 @pytest.mark.parametrize("solver", ["semilog", "lbfgsb"])
-@pytest.mark.parametrize("kind", ["sparse", "fft"])
+@pytest.mark.parametrize("kind", ["fft", "wrapped", "sparse"])
 def test_operator(benchmark, kind, solver):
     X, y, target = operator_problem(kind)
     benchmark.group = f"{kind} operator"

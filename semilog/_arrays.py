@@ -1,6 +1,7 @@
 """Turning what users pass into arrays of real numbers, and naming places in error messages."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -72,11 +73,12 @@ def refuse_entries(
     values: NDArray[Any],
     bad: NDArray[np.bool_],
     rule: str,
-    origin: tuple[int, int] = (0, 0),
+    origin: tuple[int, ...] = (),
 ) -> None:
     """Raise an error that shows the first bad entry, if any. Places count from `origin`."""
     if bad.any():
         place = np.unravel_index(np.argmax(bad), bad.shape)
         value = np.broadcast_to(values, bad.shape)[place]
-        index = f"[{', '.join(map(str, np.add(place, origin[: bad.ndim])))}]" if values.ndim else ""
+        shown = map(sum, zip_longest(place, origin[: bad.ndim], fillvalue=0))
+        index = f"[{', '.join(map(str, shown))}]" if values.ndim else ""
         raise ValueError(f"{name} must {rule}, but {name}{index} is {value:g}.")

@@ -232,3 +232,29 @@ def test_solve_many_warns_once():
 
 def test_solve_many_of_nothing():
     assert semilog.solve_many([]) == []
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_solve_many_keeps_the_order_of_brief_small_and_large_problems(n_threads):
+    shapes = np.random.default_rng(0).permutation([(9, 2)] * 40 + [(300, 9)] * 40 + [(30_000, 30)])
+    pairs = [make_problem(n, p, seed=k)[:2] for k, (n, p) in enumerate(shapes)]
+    for result, pair in zip(semilog.solve_many(pairs, n_threads=n_threads), pairs, strict=True):
+        assert np.array_equal(result.theta, semilog.solve(*pair, n_threads=n_threads).theta)
+    pairs[50] = pairs[50][0], -pairs[50][1]  # found while earlier ones are being solved
+    with pytest.raises(ValueError, match=r"problems\[50\]"):
+        semilog.solve_many(pairs, n_threads=n_threads)
+
+
+@pytest.mark.parametrize("method", ["loss", "gradient", "hessian", "row_losses"])
+def test_a_batch_has_the_same_derivatives_on_any_number_of_threads(method):
+    X, Y, theta = make_problem(90, 6, k=700)
+    one, three = (getattr(semilog.Problem(X, Y, n_threads=n), method)(theta) for n in (1, 3))
+    assert np.array_equal(one, three)
+    assert_allclose(three[..., -1], getattr(semilog.Problem(X, Y[:, -1]), method)(theta[:, -1]))
+
+
+def test_sixteen_bit_counts_lose_nothing():
+    X, Y, _ = make_problem(k=4)
+    counts = (65535 * Y / Y.max()).astype(np.uint16)
+    found, expected = (semilog.solve(X, y, noise_floor=0.1) for y in (counts, counts.astype(float)))
+    assert np.array_equal(found.theta, expected.theta)

@@ -11,10 +11,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from campaign.routes import opaque
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 from solver_helpers import (
     KNOWN_ANSWERS,
     LOSSES,
@@ -254,7 +254,7 @@ def test_batches(chunks):
     assert_same_fit(result, semilog.solve(X, YS, **options))
 
 
-@pytest.mark.parametrize("convert", [sparse.csr_array, aslinearoperator, np.ndarray.tolist])
+@pytest.mark.parametrize("convert", [sparse.csr_array, opaque, np.ndarray.tolist])
 def test_columns_with_any_X(convert):
     assert_same_fit(semilog.solve(convert(X), da.from_array(YS, 30)), semilog.solve(X, YS))
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
-from scipy.sparse.linalg import aslinearoperator
 from statsmodels.regression.linear_model import OLS, WLS
 
 from semilog import ConvergenceWarning, Problem, difference_operator, stats
@@ -165,7 +165,7 @@ def test_rows_that_do_not_count(method, options):
     assert_allclose([ours.bic, ours.n_obs, ours.leverage[-1]], [plain.bic, N, 0])
 
 
-@pytest.mark.parametrize("kind", [sp.csr_array, aslinearoperator, np.asfortranarray])
+@pytest.mark.parametrize("kind", [sp.csr_array, opaque, np.asfortranarray])
 @pytest.mark.parametrize("method", METHODS)
 def test_any_matrix(kind, method):
     ours, dense = (fitted(A, method=method, n_resamples=20) for A in (kind(X), X))
@@ -257,7 +257,7 @@ def with_a_group(size):
 
 
 @pytest.mark.parametrize("size", [2, 3, 10])
-@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, aslinearoperator])
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, opaque])
 def test_the_mean_of_a_few_rows_gets_students_interval(size, kind):
     few = np.linspace(99, 101, size)
     ours = fitted(kind(with_a_group(size)), [*Y, *few], {"loss": "squared"})
@@ -379,13 +379,13 @@ def test_without_a_likelihood_the_rest_is_refused_by_name(name, options):
 
 @pytest.mark.parametrize("options", [{}, *PENALTIES.values(), OPTIONS["total"], OPTIONS["fixed"]])
 def test_every_route_agrees(options, route, monkeypatch):
-    found = fitted(aslinearoperator(X), options=options)
+    found = fitted(opaque(X), options=options)
     monkeypatch.undo()
     rough = isinstance(found._covariance.system, _iterative.IterativeSystem)
     assert_allclose(found.stderr, fitted(options=options).stderr, 0.1 if rough else 1e-5)
 
 
-@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, aslinearoperator])
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, opaque])
 @pytest.mark.parametrize("options", [{}, {"l1": 1e-3}, {"total": 300}])
 def test_many_more_columns_than_rows(kind, options):
     """Three columns have rows of their own, and sixty share two. Rows of weight 0 make it tall."""

@@ -132,7 +132,7 @@ def minimise(
                 return value
         return f(x, index)
 
-    tolerances: Any = {"xatol": 5e-8, "xrtol": 1e-9, "frtol": 4e-16}
+    tolerances: Any = {"xatol": 1e-8, "xrtol": 1e-9, "frtol": 4e-16}
     found = elementwise.find_minimum(
         remembered, around.bracket, args=(index,), tolerances=tolerances
     )

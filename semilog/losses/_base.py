@@ -83,8 +83,7 @@ def operand(name: str, values: Any) -> Any:
 def refuse(name: str, wrong: Any, requirement: str, values: Array | None = None) -> None:
     """Raise a ValueError that names the first wrong place, and its value if that is a number."""
     if values is not None:
-        origin: Any = (0,) * wrong.ndim
-        refuse_entries(name, values, wrong, requirement, origin)
+        refuse_entries(name, values, wrong, requirement)
     elif np.count_nonzero(wrong):
         place = np.argwhere(wrong)[0].tolist() or ""
         raise ValueError(f"{name} must {requirement}, but {name}{place} fails that.")

@@ -19,7 +19,7 @@ include "steps.pxi"
 include "pairs.pxi"
 
 cdef Kernels kernels
-kernels.loss_values, kernels.row_loss, kernels.row_scale = loss_values, row_loss, row_scale
+kernels.row_loss, kernels.row_scale = row_loss, row_scale
 kernels.span, kernels.dot, kernels.axpy = span, dot, axpy
 kernels.multiply, kernels.clamp = multiply, clamp
 kernels.dots, kernels.combine, kernels.gram, kernels.scale_lines = dots, combine, gram, scale_lines

@@ -1,17 +1,5 @@
 # The losses over arrays. A row of weight 0 is given harmless values first, whatever it holds.
 
-cdef void loss_values(
-    LossKind kind, double parameter, const double* truth, const double* action, double* out,
-    Py_ssize_t n,
-) noexcept nogil:
-    cdef Py_ssize_t i = 0
-    cdef Point point
-    while i < n:
-        point = loss_point(kind, parameter, take(truth + i, n - i), take(action + i, n - i), True)
-        put(out + i, point.value, n - i)
-        i += LANES
-
-
 cdef inline vec row_weights(const Rows* rows, Py_ssize_t row, Py_ssize_t remaining) noexcept nogil:
     if rows.weight:
         return take(rows.weight + row, remaining)

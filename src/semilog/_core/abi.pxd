@@ -165,9 +165,6 @@ cdef struct Line:
 
 cdef struct Kernels:
     bint (*pairs)(const Formula*, const double**, Use, double*, Py_ssize_t) noexcept nogil
-    void (*loss_values)(
-        LossKind, double, const double*, const double*, double*, Py_ssize_t
-    ) noexcept nogil
     void (*row_loss)(
         const Rows*, Py_ssize_t, Py_ssize_t, const double*, const double*, const RowOutputs*,
         Change*,

@@ -197,7 +197,7 @@ cdef class QuasiNewton(Method):
         self.working_set.complete(old.gradient, new.gradient)
         self.newest = (self.newest + 1) % self.memory
         self.n_pairs = min(self.n_pairs + 1, self.memory)
-        if not self.objective.is_operator:  # more pairs add little until convergence has proved slow
+        if not self.objective.is_operator:  # more pairs add little until progress has proved slow
             self.n_pairs = min(self.n_pairs, 2 + self.n_steps // 4)
         cdef double* step = self.steps[self.newest]
         cdef double* turn = self.turns[self.newest]
