@@ -468,3 +468,10 @@ def test_risk_names_a_failed_trial_and_keeps_infinity():
         risk(L.Squared(), 0, abs, noisy, n_trials=1)
     result = risk(L.Poisson(), 1, float, lambda t, rng: rng.poisson(t), n_trials=20)
     assert result.value == result.standard_error == np.inf
+
+
+@pytest.mark.parametrize("family", [stats.expon, stats.poisson])
+@pytest.mark.parametrize("inner", [L.Squared(), L.WeightedSquared(np.abs)])
+def test_no_parameters_have_no_actions(family, inner):
+    assert bayes_action(L.Predictive(inner, family), np.ones((6, 0))).shape == (0,)
+    assert bayes_action(inner, family([])).shape == (0,)

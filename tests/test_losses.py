@@ -381,3 +381,11 @@ def test_invariance_under_a_change_of_coordinates(seed):
     assert_allclose(L.Mahalanobis(m @ a @ m.T)(m @ x + 5, m @ y + 5), L.Mahalanobis(a)(x, y))
     pairs = abs(t[:2, :2])
     assert_allclose(L.NormalEntropy()(*(pairs * a[0, 0] + [a[0, 1], 0])), L.NormalEntropy()(*pairs))
+
+
+@pytest.mark.parametrize(
+    ("loss", "one"), [(L.Quadratic(np.eye(2)), np.ones(2)), (L.Stein(), np.eye(2))]
+)
+def test_an_empty_stack_broadcasts_with_a_large_one(loss, one):
+    many = np.broadcast_to(one, (40_000, *one.shape))
+    assert loss(many[:0, None], many).shape == (0, 40_000)

@@ -104,7 +104,7 @@ class _ArrayLoss(Loss):
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         check_labels("truth", labels(truth), "action", labels(action))
         t, a = real_array("truth", truth), real_array("action", action)
-        if t.shape[-1:] == a.shape[-1:] and max(t.size, a.size) > 2 * BLOCK:
+        if t.shape[-1:] == a.shape[-1:] and t.size and a.size and max(t.size, a.size) > 2 * BLOCK:
             with suppress(ValueError):  # raised again below, with its place in the whole stack
                 if len(shape := np.broadcast_shapes(t.shape, a.shape)) > self.truth_ndim:
                     return self._in_blocks(t, a, shape)

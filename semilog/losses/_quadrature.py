@@ -117,7 +117,7 @@ class Quadrature:
     def _terms(self, g: LogIntegrand, t: Array, log_weight: Array) -> tuple[Array, Array]:
         """The sign and log of g(t) times its weight. g never sees a t that has no weight."""
         counted = log_weight > -np.inf
-        flat = np.where(counted, t, self.median).reshape(-1, *self.shape)
+        flat = np.where(counted, t, self.median).reshape(2 * len(t), *self.shape)
         sign, log = (np.broadcast_to(part, flat.shape).reshape(t.shape) for part in g(flat))
         return np.where(counted, sign, 0), np.where(counted, log + log_weight, -np.inf)
 
@@ -281,6 +281,8 @@ class Quadrature:
         """
         with np.errstate(all="ignore"):
             tail = self.tails(g, faintest)
+            if not self.median.size:
+                return self.median, tail.peak
             if self.discrete:
                 total = self._sum(g, tail, breaks)
             else:
