@@ -1,5 +1,7 @@
 """Bayes actions against direct minimisation, tails, risk and the predictive criteria."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -475,3 +477,15 @@ def test_risk_names_a_failed_trial_and_keeps_infinity():
 def test_no_parameters_have_no_actions(family, inner):
     assert bayes_action(L.Predictive(inner, family), np.ones((6, 0))).shape == (0,)
     assert bayes_action(inner, family([])).shape == (0,)
+
+
+def test_a_subclass_is_called_on_the_calling_thread(monkeypatch):
+    class Own(L.Squared):
+        def __call__(self, truth, action):
+            seen.add(threading.get_ident())
+            return 2 * super().__call__(truth, action)
+
+    seen = set()
+    monkeypatch.setattr("semilog.losses._base.count_parts", lambda cost: 1 + (cost > 0))
+    assert_allclose(expected_loss(Own(), np.broadcast_to(1.0, (4000, 3000)), 0), 2)
+    assert seen == {threading.get_ident()}

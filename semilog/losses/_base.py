@@ -232,11 +232,12 @@ class ElementwiseLoss(Loss):
 
     @property
     def _compiled(self) -> bool:
-        return not self._functions and type(self).__call__ is ElementwiseLoss.__call__
+        return self._threadsafe and not self._functions
 
     @cached_property
     def _threadsafe(self) -> bool:  # type: ignore[override]
-        return all(isinstance(function, np.ufunc) for function in self._functions)
+        ours = type(self).__call__ is ElementwiseLoss.__call__  # a user's subclass may replace it
+        return ours and all(isinstance(function, np.ufunc) for function in self._functions)
 
     def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
         """What the compiled formula takes."""
