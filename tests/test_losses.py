@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 
 import mpmath as mp
@@ -17,6 +18,7 @@ from scipy import integrate, stats
 from sklearn.metrics import log_loss, mean_tweedie_deviance
 
 from semilog import losses as L
+from semilog.losses import _base
 
 POSITIVE = L.Interval(0)
 COUNTS = L.Interval(0, low_closed=True)
@@ -389,3 +391,17 @@ def test_invariance_under_a_change_of_coordinates(seed):
 def test_an_empty_stack_broadcasts_with_a_large_one(loss, one):
     many = np.broadcast_to(one, (40_000, *one.shape))
     assert loss(many[:0, None], many).shape == (0, 40_000)
+
+
+def test_an_interrupt_stops_the_other_threads_at_their_next_block(monkeypatch):
+    def work(block):
+        if block.start == 0:
+            raise KeyboardInterrupt
+        done.append(block)
+        time.sleep(0.01)
+
+    done = []
+    monkeypatch.setattr(_base, "count_parts", lambda cost: 2)
+    with pytest.raises(KeyboardInterrupt):
+        _base.each_block(work, 2000, 1)
+    assert len(done) < 1000

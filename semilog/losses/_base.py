@@ -129,12 +129,18 @@ def each_block(
     gather: Callable[[Any], Any] = list,
 ) -> Any:
     """Gather `work` over slices of range(n) in a fixed order. `cost`, in ns, sets the threads."""
-    parts = max(min(count_parts(cost), n), 1)
+    parts, failed = max(min(count_parts(cost), n), 1), set[int]()
 
     def one_part(part: int) -> Any:
         first, last = n * part // parts, n * (part + 1) // parts
-        with np.errstate(all="ignore"):
-            return gather(work(slice(i, min(i + step, last))) for i in range(first, last, step))
+        # Only the earliest part's error is raised, so later parts stop. Ctrl-C arrives in part 0.
+        starts = (i for i in range(first, last, step) if failed.isdisjoint(range(part)))
+        try:
+            with np.errstate(all="ignore"):
+                return gather(work(slice(i, min(i + step, last))) for i in starts)
+        except BaseException:
+            failed.add(part)
+            raise
 
     return reduce(add, each_part(one_part, parts, cost)) if parts > 1 else one_part(0)
 
