@@ -489,3 +489,9 @@ def test_a_subclass_is_called_on_the_calling_thread(monkeypatch):
     monkeypatch.setattr("semilog.losses._base.count_parts", lambda cost: 1 + (cost > 0))
     assert_allclose(expected_loss(Own(), np.broadcast_to(1.0, (4000, 3000)), 0), 2)
     assert seen == {threading.get_ident()}
+
+
+@pytest.mark.parametrize("costs", [np.uint8([200, 100]), (1.6e308, 0.8e308)])
+@pytest.mark.parametrize("weights", [None, np.ones(5)])
+def test_linear_costs_whose_sum_overflows_give_their_quantile(costs, weights):
+    assert bayes_action(L.Linear(*costs), [1, 2, 3, 4, 5], weights=weights) == 4

@@ -1,5 +1,6 @@
 """Bayes actions and expected losses: closed forms where they exist, numerical ones elsewhere."""
 
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -199,7 +200,8 @@ def best_action(loss: Loss, belief: Belief) -> Array:
         case losses.Linear(k0, k1):
             if callable(k0) or callable(k1):
                 return belief.balance(partial(cost_at, "k0", k0), partial(cost_at, "k1", k1))
-            return belief.quantile(k0 / (k0 + k1))
+            short, over = Fraction(float(k0)), Fraction(float(k1))  # their own sum could overflow
+            return belief.quantile(float(short / (short + over)))
         case losses.ZeroOne():
             keep, reject = (mean_loss(loss, belief, action) for action in (0.0, 1.0))
             return (reject < keep * (1 - 1e-12)).astype(int)  # rounding must not break a tie
