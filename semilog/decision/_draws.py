@@ -24,6 +24,8 @@ from semilog.losses._base import (
     refuse,
 )
 
+_TIE = 1 - 1e-14  # a running sum this near its target has reached it, but for rounding
+
 
 def _first_to_reach(masses: Array, target: Array) -> Array:
     """Where each row's running sum reaches its target, or else where it last rises."""
@@ -171,7 +173,7 @@ class Draws(Belief):
                 rows.partition(rank)
                 return rows[:, rank]
             order = rows.argsort()
-            place = _first_to_reach(weights[order], np.array(level))
+            place = _first_to_reach(weights[order], np.array(_TIE * level))
             return np.take_along_axis(rows, np.take_along_axis(order, place, -1), -1)[:, 0]
 
         return self.by_parameter(select, 4 * BLOCK, True)
@@ -184,7 +186,7 @@ class Draws(Belief):
                 order = t.argsort()
                 t, weights = np.take_along_axis(t, order, -1), weights[order]
             masses = np.multiply(weights, above(t), out=np.empty_like(t))
-            target = masses.sum(-1, keepdims=True)
+            target = _TIE * masses.sum(-1, keepdims=True)
             masses += weights * below(t)
             found = np.take_along_axis(t, _first_to_reach(masses, target), -1)[:, 0]
             return np.where(masses.sum(-1) < np.inf, found, np.nan)
