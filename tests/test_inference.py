@@ -497,3 +497,13 @@ def test_the_result_must_solve_the_problem():
 def test_bad_input(ask, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ask()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_does_not_take_the_last_degree_of_freedom_under_l1(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.exponential(size=(15, 14))
+    problem = Problem(X, X.sum(axis=1) * rng.lognormal(0, 0.1, 15), l1=0.1)
+    inference = infer(problem, problem.solve())
+    assert inference.df_resid == 1
+    assert "no residuals" not in inference.flags

@@ -40,7 +40,8 @@ class Covariance:
         self.rank, self._row_variances = system.rank, system.row_variances
         self.leverage = np.minimum(fit.curvatures * system.row_variances, 1)
         used = self.leverage.sum(axis=1)
-        self._used = used if fit.penalties else used.round()  # it is the rank
+        curved = {"prior", "l2"}.intersection(fit.penalties)
+        self._used = used if curved else used.round()  # it is the rank
         #: The residual degrees of freedom, and those of a variance that pools every residual.
         self.df_resid = self.df = np.where(fit.solved, fit.n_obs - self._used, np.nan)
         self.model = ErrorModel(fit, self.df_resid, kappa)
