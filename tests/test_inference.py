@@ -507,3 +507,17 @@ def test_rounding_does_not_take_the_last_degree_of_freedom_under_l1(seed):
     inference = infer(problem, problem.solve())
     assert inference.df_resid == 1
     assert "no residuals" not in inference.flags
+
+
+@pytest.mark.parametrize("limit", [0, 2000])
+@pytest.mark.parametrize("method", ["hc3", "fisher"])
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+def test_weights_whose_squares_leave_the_floats_change_nothing(weight, method, limit, monkeypatch):
+    monkeypatch.setattr(_covariance, "DENSE_LIMIT", limit)
+    rng = np.random.default_rng(0)
+    X = rng.exponential(size=(N, 3))
+    y = X.sum(axis=1) * rng.lognormal(0, 0.1, N)
+    problems = (Problem(X, y, weights=np.full(N, each)) for each in (1, weight))
+    usual, scaled = (infer(problem, problem.solve(), method=method) for problem in problems)
+    assert_allclose(scaled.stderr, usual.stderr, rtol=1e-6)
+    assert_allclose(scaled.influence, usual.influence, rtol=1e-6)

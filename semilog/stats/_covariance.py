@@ -50,8 +50,8 @@ class Covariance:
         #: 1 − leverage, for one observation of each row.
         self.slack = slack = 1 - self.leverage / repeats
         self._lone = lone = slack < np.maximum(NEGLIGIBLE, system.rounding)
-        self._noise = np.where(lone, 0, (fit.slopes / slack) ** 2 / repeats)
-        self._dispersion = np.where(self.df >= 1, 2 * fit.excess / self.df, 0)
+        self._noise = np.where(lone, 0, (fit.slopes / (slack * np.sqrt(fit.unit))) ** 2 / repeats)
+        self._dispersion = np.where(self.df >= 1, 2 * fit.excess / self.df / fit.unit[:, 0], 0)
         if fisher:
             self._trust_the_model()
         else:
@@ -74,7 +74,8 @@ class Covariance:
         information = np.where(fit.counted, information, 0)  # for each unit of κ
         self.system, self.df = self._linearise(information), self.model.df
         pooled = np.broadcast_to(np.inf, information.shape)  # every row's residual counts alike
-        self.system.weigh(information / kappa[:, None], np.False_, np.zeros(len(kappa)), pooled)
+        noise = information / (kappa[:, None] * fit.unit)
+        self.system.weigh(noise, np.False_, np.zeros(len(kappa)), pooled)
 
     def influence(self) -> Floats:
         """Return Cook's distances."""

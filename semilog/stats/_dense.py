@@ -145,7 +145,7 @@ class DenseSystem:
         return images.mT @ (images * weights[some, :, None])
 
     def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
-        """Set the middle of the sandwich. `lone` marks the rows of leverage 1."""
+        """Set the middle of the sandwich, in the fit's unit. `lone` marks the rows of leverage 1."""
         fit, (k, p, r) = self.fit, self.root.shape
         self.slack, self.weighed = slack, np.empty_like(self.root)
         for some in blocks(k, p * r, CACHE):
@@ -156,8 +156,8 @@ class DenseSystem:
                 middle += (phi * self.l2[some])[..., None] * (R.mT @ self.smoother @ R)
             if "l1" in fit.penalties:
                 bias = np.broadcast_to(fit.l1, (k, p))[some, None] @ R
-                middle += bias.mT * bias
-            np.matmul(R, middle, out=self.weighed[some])
+                middle += bias.mT * (bias / fit.unit[some, None])
+            np.matmul(R, middle * fit.unit[some, None], out=self.weighed[some])
         self.lone = self._reduced(self.curvatures * lone, slice(None)) if lone.any() else None
 
     def spread(self, V: Any) -> Spread:

@@ -46,6 +46,8 @@ class Fit:
         self.repeats = self.weights if frequency_weights else self.counted
         unequal = "weights" in problem._options and not frequency_weights
         self.precisions = self.weights if unequal else np.ones((1, 1))
+        #: The middle of a sandwich is held in this unit, since the weights' squares may not fit.
+        self.unit = self.weights.max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
         self.frequency_weights, self.n_obs = frequency_weights, self.repeats.sum(axis=1)
         self.excess = np.maximum(
             self.losses.sum(axis=1) - problem._loss.floor * self.weights.sum(axis=1), 0

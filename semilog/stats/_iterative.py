@@ -164,11 +164,9 @@ class IterativeSystem:
             G, identified[k] = self._solve_each(k, V.T)
             images, variances, one = X @ G, abs(np.vecdot(V, G.T)), slice(k, k + 1)
             right[k] = G.T
-            left[k] = np.transpose(
-                X.T @ (self.noise[k, :, None] * images)
-                + self.dispersion[k] * self._penalty_times(k, G)
-                + np.outer(l1, l1 @ G)
-            )
+            middle = X.T @ (self.noise[k, :, None] * images)
+            middle = middle + self.dispersion[k] * self._penalty_times(k, G)
+            left[k] = self.fit.unit[k] * middle.T + np.outer(l1 @ G, l1)
             unchecked[k] = self.lone[k] @ images**2 > NEGLIGIBLE * variances
             fields = self.curvatures[one], self.slack[one], self.fit.repeats[one]
             sums[:, one] = tally((images / np.sqrt(variances)).T[None], *fields)
