@@ -31,7 +31,7 @@ from semilog.losses._base import (
 )
 from semilog.losses._deviance import _Anchored
 from semilog.losses._integrated import Integrated
-from semilog.losses._multivariate import transpose, whiten
+from semilog.losses._multivariate import whiten
 from semilog.losses._scalar import Invariant, cost_at
 
 
@@ -303,5 +303,5 @@ def _relative_covariance(belief: Belief) -> Array:
     inverse = np.linalg.solve(system + np.eye(p * p), identity).reshape(mean.shape)
     lost = np.linalg.eigvalsh(inverse)[..., 0] <= 0
     refuse("belief", lost, "give CovarianceRelative a positive definite minimum")
-    action = factor @ np.linalg.solve(inverse, transpose(factor))
-    return (action + transpose(action)) / 2
+    action = factor @ np.linalg.solve(inverse, factor.mT)
+    return (action + action.mT) / 2

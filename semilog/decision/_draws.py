@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, add_weighted, all_between
+from semilog._core.elementwise import KINDS, add_weighted
 from semilog.decision._beliefs import Belief
 from semilog.losses._base import (
     BLOCK,
@@ -122,7 +122,7 @@ class Draws(Belief):
     def covariance(self, ndim: int = 1) -> Array:
         errors = (self.values - self.mean()).reshape(*self.values.shape[:-ndim], -1)
         errors = np.moveaxis(errors, 0, -1)
-        return (errors * self.weights) @ np.swapaxes(errors, -1, -2)
+        return (errors * self.weights) @ errors.mT
 
     def harmonic_mean(self) -> Array:
         mean = super().harmonic_mean()  # 0 if it overflowed, which it cannot in the least's units
@@ -235,7 +235,7 @@ def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) ->
             loss._check_truth("belief (draws first)", np.moveaxis(every, axis, 0))
 
     draws = Draws(kept, weights, loss._threadsafe, loss.truth_domain, check)
-    if loss._checks_each_draw or not all_between(draws.typical.ravel(), *draws.domain.extremes):
+    if loss._checks_each_draw or not draws.domain._holds(draws.typical):
         check()
     elif loss.truth_ndim:
         loss._check_truth("belief", kept[:1])

@@ -57,10 +57,14 @@ class Interval:
         values = np.asarray(values, float)
         return (least <= values) & (values <= greatest)
 
+    def _holds(self, values: Array) -> bool:
+        """Whether all of a float64 array is inside."""
+        return all_between(values.ravel("K"), *self.extremes)
+
     def check(self, name: str, values: ArrayLike) -> Array:
         """Return `values` as floats, or raise an error that names the first one outside."""
         array = real_array(name, values)
-        if not all_between(array.ravel("K"), *self.extremes):
+        if not self._holds(array):
             refuse(name, ~self.contains(array), f"lie in {self}", array)
         return array
 
@@ -251,7 +255,7 @@ class ElementwiseLoss(Loss):
 
     def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
         """Write and return the losses of one block, or return None if it leaves the domain."""
-        if not all_between(t.ravel(), *self.truth_domain.extremes):  # before a function sees it
+        if not self.truth_domain._holds(t):  # before a function sees it
             return None
         return evaluate(self._formula, self._operands(t, a), out)
 

@@ -32,9 +32,9 @@ def cholesky(name: str, values: ArrayLike) -> Array:
     matrices = REAL.check(name, values)
     if matrices.ndim < 2 or not matrices.shape[-1] == matrices.shape[-2] > 0:
         raise ValueError(f"{name} must be a square matrix or a stack of them: {matrices.shape}.")
-    if not np.array_equal(matrices, transpose(matrices)):
+    if not np.array_equal(matrices, matrices.mT):
         spread = np.sqrt(ASYMMETRY * np.abs(np.diagonal(matrices, 0, -2, -1)))
-        uneven = abs(matrices - transpose(matrices)) > spread[..., None] * spread[..., None, :]
+        uneven = abs(matrices - matrices.mT) > spread[..., None] * spread[..., None, :]
         if uneven.any():
             refuse(name, uneven.any((-2, -1)), "be symmetric")
     try:
@@ -45,10 +45,6 @@ def cholesky(name: str, values: ArrayLike) -> Array:
         failed = np.vectorize(lambda matrix: dpotrf(matrix, lower=True)[1], signature="(p,p)->()")
         refuse(name, failed(matrices) != 0, "be positive definite")
         raise
-
-
-def transpose(matrices: Array) -> Array:
-    return np.swapaxes(matrices, -1, -2)
 
 
 def squared_length(values: Array, ndim: int = 1) -> Any:
@@ -75,7 +71,7 @@ def invert(factor: Array) -> Array:
 def whiten(matrices: Array, factor: Array) -> Array:
     """``inv(L) M inv(L)'`` for symmetric M and a Cholesky factor L."""
     inverse = invert(factor)
-    return inverse @ matrices @ transpose(inverse).copy()
+    return inverse @ matrices @ inverse.mT.copy()
 
 
 class _ArrayLoss(Loss):
@@ -230,9 +226,7 @@ class Stein(_CovarianceLoss):
     """``tr(Σ inv(S)) - log det(Σ inv(S)) - p`` for a true covariance Σ and an estimate S."""
 
     def _values(self, t: _Factored, a: _Factored) -> Any:
-        logs = np.log(np.einsum("...ii->...i", t.factor)) - np.log(
-            np.einsum("...ii->...i", a.factor)
-        )
+        logs = np.log(t.factor.diagonal(0, -2, -1)) - np.log(a.factor.diagonal(0, -2, -1))
         trace = squared_length(invert(a.factor) @ t.factor, 2)
         value = np.asarray(np.fmin(trace - np.einsum("...i->...", 2 * logs + 1), np.inf))
         # Near agreement that cancels. Sum e - log(1 + e) over the eigenvalues of (Σ - S) inv(S).

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from semilog._arrays import Floats, real_array, refuse_entries, whole_number
-from semilog._core.elementwise import all_between
 from semilog._frames import Axes
-from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, Interval
+from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL
 from semilog.stats import _law, _scores
 from semilog.stats._numerics import collapse, quietly
 
@@ -22,13 +21,9 @@ def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     return array
 
 
-def _within(values: Floats, domain: Interval) -> bool:
-    return all_between(values.ravel("K"), *domain.extremes)
-
-
 def positive(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     array = _real(name, values, dimensions)
-    if not _within(array, POSITIVE):
+    if not POSITIVE._holds(array):
         refuse_entries(name, array, ~POSITIVE.contains(array), "be positive and finite")
     return array
 
@@ -72,7 +67,7 @@ def _sum_log_density(
         weights=_real("weights", 1.0 if weights is None else weights, (0, 1, 2)),
     )
     impossible = None
-    if not (_within(y, POSITIVE) and _within(mu, POSITIVE) and _within(w, POSITIVE)):
+    if not all(map(POSITIVE._holds, (y, mu, w))):
         y, mu, impossible = _set_aside(y, mu, w, batch)
 
     def total(values: Floats, factor: Any) -> Floats:

@@ -63,9 +63,7 @@ class Interpolant:
         for level in range(2, _HALVINGS + 1):
             radius = 0.5 ** (level + 1)
             values = function(centres[:, None] + radius * _CURVE.points)
-            middle = values[
-                :, _CURVE.points.size // 2
-            ]  # taken out, so that it adds no rounding error
+            middle = values[:, _CURVE.points.size // 2]  # taken out, so it adds no rounding error
             series = (values - middle[:, None]) @ _CURVE.to_series
             good = abs(series[:, -2:]).max(axis=1) < _TOLERANCE * np.maximum(1, abs(middle))
             powers = series @ _CURVE.to_powers / radius**_CURVE.orders
