@@ -497,8 +497,8 @@ def test_linear_costs_whose_sum_overflows_give_their_quantile(costs, weights):
     assert bayes_action(L.Linear(*costs), [1, 2, 3, 4, 5], weights=weights) == 4
 
 
-@pytest.mark.parametrize("n", [6, 10, 12, 20, 100, 300, 1000])
-@pytest.mark.parametrize(("k0", "k1"), [(1, 1), (1, 3), (1, 4), (7, 3), (1, 2)])
+@pytest.mark.parametrize("n", [6, 10, 12, 20, 25, 100, 300, 1000])
+@pytest.mark.parametrize(("k0", "k1"), [(1, 1), (1, 3), (1, 4), (7, 3), (1, 2), (7, 18)])
 def test_a_tie_goes_to_the_least_action_however_the_quantile_is_asked_for(n, k0, k1):
     draws, least = np.arange(1, n + 1), -(-n * k0 // (k0 + k1))
     assert bayes_action(L.Linear(k0, k1), draws) == least

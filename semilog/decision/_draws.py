@@ -169,7 +169,7 @@ class Draws(Belief):
     def quantile(self, level: float) -> Array:
         def select(rows: Array, weights: Array) -> Array:
             if self.equal:
-                rank = max(ceil(level * len(self.values)) - 1, 0)
+                rank = max(ceil(_TIE * level * len(self.values)) - 1, 0)
                 rows.partition(rank)
                 return rows[:, rank]
             order = rows.argsort()
