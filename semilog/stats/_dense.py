@@ -145,7 +145,7 @@ class DenseSystem:
         return images.mT @ (images * weights[some, :, None])
 
     def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
-        """Set the middle of the sandwich, in the fit's unit. `lone` marks the rows of leverage 1."""
+        """Set the sandwich's middle, in the fit's unit. `lone` marks the rows of leverage 1."""
         fit, (k, p, r) = self.fit, self.root.shape
         self.slack, self.weighed = slack, np.empty_like(self.root)
         for some in blocks(k, p * r, CACHE):
