@@ -234,12 +234,8 @@ def _polars_values(name: str, frame: Any, is_series: bool, apart: bool) -> Any:
     if set(frame.dtypes) != {pl.Float64}:
         frame = frame.cast(pl.Float64)
     if apart and len(frame) > _LONG:
-        return Columns(frame.shape, [_contiguous(column.to_numpy()) for column in frame])
+        return Columns(frame.shape, [column.to_numpy() for column in frame])
     return frame.to_numpy()
-
-
-def _contiguous(values: Any) -> Any:
-    return np.require(values, FLOAT64, ["C", "A"])
 
 
 def _pandas_values(name: str, frame: Any, is_series: bool, apart: bool) -> Any:
@@ -258,11 +254,11 @@ def _pandas_values(name: str, frame: Any, is_series: bool, apart: bool) -> Any:
         return np.empty(frame.shape)
     if 2 * sum(isinstance(dtype, pd.SparseDtype) for dtype in dtypes) >= len(dtypes):
         rows, values = zip(*(_entries(column.array) for _, column in frame.items()), strict=True)
-        return Columns(frame.shape, [_contiguous(each) for each in values], list(rows))
+        return Columns(frame.shape, values, rows)
     # The columns of a frame made from a C-order array interleave, and are best left as one.
     if apart and len(frame) > _LONG and np.asarray(frame.iloc[:, 0]).flags.contiguous:
-        columns = (column.to_numpy(FLOAT64, na_value=np.nan) for _, column in frame.items())
-        return Columns(frame.shape, [_contiguous(column) for column in columns])
+        columns = [column.to_numpy(FLOAT64, na_value=np.nan) for _, column in frame.items()]
+        return Columns(frame.shape, columns)
     return frame.to_numpy(FLOAT64, na_value=np.nan)
 
 

@@ -18,11 +18,11 @@ LARGEST = 1e140
 
 
 class Columns(NamedTuple):
-    """A frame's columns, left where they lie: contiguous values, and their rows if sparse."""
+    """A frame's columns, left where they lie: their values, and their rows if sparse."""
 
     shape: tuple[int, int]
-    values: list[Floats]
-    rows: list[NDArray[np.integer]] | None = None
+    values: Sequence[NDArray[Any]]
+    rows: Sequence[NDArray[np.integer]] | None = None
 
 
 class WithOnes(NamedTuple):
@@ -104,12 +104,14 @@ def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
 
 def _from_columns(name: str, X: Columns, threads: int) -> Matrix:
     _check_shape(name, X.shape)
+    # Only now, as columns that have travelled to a Dask worker need not be aligned.
+    columns = [np.require(values, FLOAT64, ["C", "A"]) for values in X.values]
     if X.rows is None:
-        return DenseMatrix(X.values, threads)
+        return DenseMatrix(columns, threads)
     index = sp.get_index_dtype(maxval=max(*X.shape, sum(map(len, X.rows))))
     pieces = [
-        (values, np.ascontiguousarray(rows, index), np.array([0, len(values)], index))
-        for values, rows in zip(X.values, X.rows, strict=True)
+        (values, np.require(rows, index, ["C", "A"]), np.array([0, len(values)], index))
+        for values, rows in zip(columns, X.rows, strict=True)
     ]
     if parts := to_rows(X.shape, pieces, threads):
         return CsrMatrix(*parts, X.shape[1], threads)

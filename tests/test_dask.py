@@ -373,6 +373,11 @@ class TestCluster:
             result = semilog.solve(X, da.from_array(YS, (-1, 2)), progress=progress)
             assert_same_fit(result, semilog.solve(X, YS))
 
+    def test_a_long_frame_whose_columns_arrive_unaligned(self, client):
+        A, ys, _ = make_problem(5001, 5, k=2)
+        found = semilog.solve(pd.DataFrame(dict(enumerate(A.T))), da.from_array(ys, (-1, 1)))
+        assert_allclose(found.theta, semilog.solve(A, ys).theta, rtol=1e-6, atol=1e-9)
+
     def test_a_worker_killed_mid_solve(self, client):
         rng = da.random.default_rng(0)
         A = rng.random((4000, 8), chunks=(500, 8))
