@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
 from semilog._arrays import Floats, real_array
@@ -17,8 +18,9 @@ _SCATTER = {2: 1.645, _PROBES: 0.284}
 
 
 def wrapped_matrix(operator: Any) -> Any:
-    """The matrix that ``aslinearoperator`` made this from, or None."""
-    return operator.A if type(operator) is _WRAPPER else None
+    """The NumPy or SciPy matrix that ``aslinearoperator`` made this from, or None."""
+    held = operator.A if type(operator) is _WRAPPER else None
+    return held if isinstance(held, np.ndarray) or issparse(held) else None
 
 
 def as_operator(name: str, operator: Any, signed: bool) -> OperatorMatrix:
@@ -39,23 +41,25 @@ class Products:
         image = np.asarray(operator.matvec(np.ones(n_cols)))
         single = np.float32 in (getattr(operator, "dtype", None), image.dtype)
         self.rounding = 1e-5 if single else 1e-11  # of the largest output
-        row_sums = self._checked(image, 1.0)
+        row_sums = self._checked(image, 1.0).copy()  # the operator may reuse its output array
         try:
-            column_sums = self.backward(np.ones(n_rows))
+            column_sums = self.backward(np.ones(n_rows)).copy()
         except NotImplementedError as error:
             raise TypeError(f"{name} is an operator without rmatvec, which solve needs.") from error
         if not (np.isfinite(row_sums).all() and np.isfinite(column_sums).all()):
             raise ValueError(f"{name} is an operator whose output is NaN or infinite.")
         self.has_empty_rows = bool((row_sums == 0).any())
+        self.noise = self.rounding * np.abs(row_sums).max()
         # Negative entries hide in a sum over all columns, and show in a sum over a few.
         few = np.random.default_rng(0).choice(n_cols, 1 + n_cols // 64, replace=False)
-        spikes = self.forward(np.bincount(few, minlength=n_cols).astype(float))
+        spikes = self._sum_of(few)
         probes = self._probes(np.ones(n_rows))
         signs, probe = first = next(probes)
+        usual = np.abs(probe).mean()  # sums that cancel leave rounding of the size of their terms
         for output, columns in (row_sums, slice(None)), (spikes, few):
-            for u, transposed in (1, column_sums), (signs, probe):
-                misfit = abs(np.sum(u * output) - transposed[columns].sum())
-                size = np.abs(output).sum() + np.abs(transposed[columns]).sum()
+            for u, transposed in (1, column_sums[columns]), (signs, probe[columns]):
+                misfit = abs(np.sum(u * output) - transposed.sum())
+                size = max(np.abs(output).sum() + np.abs(transposed).sum(), usual * len(transposed))
                 if misfit > 500 * self.rounding * size:
                     raise ValueError(
                         f"{name}.rmatvec is not the transpose of {name}.matvec. Check them."
@@ -78,19 +82,24 @@ class Products:
     def _is_negative(self, output: Floats) -> bool:
         return bool(output.min() < -self.rounding * np.abs(output).max())
 
-    def _apply(self, product: Any, vector: Floats, length: int) -> Floats:
+    def _sum_of(self, columns: Any) -> Floats:
+        """Columns of zeros, as beyond a blurred image's edge, give nothing but rounding."""
+        indicator = np.bincount(columns, minlength=self.shape[1]).astype(float)
+        return self._apply(self.operator.matvec, indicator, self.shape[0], self.noise)
+
+    def _apply(self, product: Any, vector: Floats, length: int, noise: float = 0) -> Floats:
         least = vector.min()
         if not -np.inf < least <= vector.max() < np.inf:  # a trial step has left the domain
             return np.full(length, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
-            return self._checked(product(vector), least)
+            return self._checked(product(vector), least, noise)
 
-    def _checked(self, output: Any, least: float) -> Floats:
-        """`least` is the least entry of the input."""
+    def _checked(self, output: Any, least: float, noise: float = 0) -> Floats:
+        """`least` is the least entry of the input. An output within `noise` of 0 has no sign."""
         output = real_array(f"the output of {self.name}", output).reshape(-1)
         if self.has_negatives or least < 0 or not output.min() < 0:
             return output
-        if self._is_negative(output):
+        if self._is_negative(output) and np.abs(output).max() > noise:
             raise ValueError(
                 f"{self.name} is an operator that gave {output.min():g}, at position "
                 f"{output.argmin()}, for a non-negative input. Its entries must be non-negative, "
@@ -123,9 +132,7 @@ class Products:
         return np.maximum(signed_sums, np.sqrt(self._probed_squares(weights)))
 
     def gram_column(self, weights: Floats, j: int) -> Floats:
-        unit = np.zeros(self.shape[1])
-        unit[j] = 1
-        return self.backward(weights * self.forward(unit))
+        return self.backward(weights * self._sum_of([j]))
 
 
 def _typical_entries(column_sums: Floats, probes: Iterator[tuple[Floats, Floats]]) -> Floats:

@@ -382,7 +382,8 @@ class Problem:
 
     def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
         """Return the Hessian: a CSR array if X is sparse, except for a batch, and else dense."""
-        if isinstance(self._model.matrix, CsrMatrix) and not self._batched:
+        given_as_operator = hasattr(self._arguments[0], "matvec")  # it may be held as sparse
+        if isinstance(self._model.matrix, CsrMatrix) and not (self._batched or given_as_operator):
             return self._at(theta, space, Points.sparse_hessian)
         return self._join(self._at(theta, space, Points.hessian))
 

@@ -73,6 +73,29 @@ def test_a_wrapped_matrix_is_solved_as_that_matrix(matrix):
     assert_array_equal(found.theta, expected.theta)
 
 
+def test_the_hessian_of_a_wrapped_sparse_matrix_is_dense_as_for_any_operator():
+    found = semilog.Problem(aslinearoperator(sparse.csr_array(X4)), Y4).hessian(THETA4)
+    assert type(found) is np.ndarray
+    assert_allclose(found, semilog.Problem(X4, Y4).hessian(THETA4))
+
+
+def test_a_wrapped_matrix_of_another_library_stays_an_operator():
+    class Foreign:
+        """Like a pydata/sparse array, it multiplies but will not become a NumPy array."""
+
+        def __init__(self, array):
+            self.dot, self.shape, self.array = array.dot, array.shape, array
+
+        def __getattr__(self, name):
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return getattr(self.array, name)
+
+    operator = aslinearoperator(X4)
+    operator.A = Foreign(X4)
+    assert_allclose(semilog.solve(operator, Y4).theta, THETA4, rtol=1e-6)
+
+
 def test_a_wrapped_matrix_may_be_negative_by_rounding():
     assert_allclose(semilog.solve(aslinearoperator(X4 - 1e-17), Y4).theta, THETA4, rtol=1e-6)
 
@@ -135,6 +158,30 @@ def test_fft_whose_rounding_goes_negative():
     y = (matrix @ spikes + 0.01) * np.random.default_rng(1).lognormal(0, 0.1, P)
     assert_same_minimum(operator, matrix, y, offset=0.01)
     assert semilog.Problem(operator, y).predict(spikes).min() == 0
+
+
+@pytest.mark.parametrize("loss", ["semilog", "squared"])
+@pytest.mark.parametrize("p", [30, 51, 93])
+def test_fft_cropped_so_that_most_columns_are_only_rounding(p, loss):
+    operator, matrix = convolution(p)
+    crop = sparse.eye_array(p // 4, p)
+    y = 2 + np.sin(np.arange(p // 4))
+    assert_same_minimum(aslinearoperator(crop) @ operator, crop @ matrix, y, loss=loss, l2=0.01)
+
+
+def test_rows_and_columns_that_all_sum_to_zero():
+    matrix = np.random.default_rng(0).normal(size=(60, 7))
+    matrix -= matrix.mean(axis=0)
+    matrix -= matrix.mean(axis=1, keepdims=True)
+    assert_same_minimum(opaque(matrix), matrix, Y[:60], loss="squared", l2=1)
+
+
+def test_an_operator_that_reuses_its_output_arrays():
+    image, sums = np.empty(4), np.empty(2)
+    operator = LinearOperator(
+        X4.shape, lambda v: np.matmul(X4, v, image), lambda u: np.matmul(u, X4, sums), dtype=float
+    )
+    assert_allclose(semilog.solve(operator, Y4).theta, THETA4, rtol=1e-6)
 
 
 def test_fft_over_three_decades():
