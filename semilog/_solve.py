@@ -1,9 +1,9 @@
 """The functions that check a problem and solve it in one call."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import count, groupby
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -91,6 +91,7 @@ def solve_many(
     items = list(problems)
     starts = _starts(theta0, len(items))
     results: list[Result] = []
+    team = min(threads, len(items), os.cpu_count() or 1)  # more would only crowd out the checking
 
     def with_time_left() -> Controls:
         left = None if deadline is None else max(0.0, deadline - time.monotonic())
@@ -98,11 +99,14 @@ def solve_many(
 
     # Small problems share out the threads. The others use them all, one problem after another.
     with progress_bar(progress, len(items)) as bar:
-        jobs = map(partial(_as_job, threads, options, callback is None), count(), items, starts)
+        jobs = (
+            _as_job(k, item, starts[k], options, threads, callback is None)
+            for k, item in enumerate(items)
+        )
         for small, group in groupby(jobs, itemgetter(0)):
             work = map(itemgetter(1), group)
             if small:
-                team, counter = min(threads, len(items)), count_problems(bar, len(results))
+                counter = count_problems(bar, len(results))
                 results += driver.solve_each(work, with_time_left(), Result, team, counter)
                 continue
             for problem, start in work:
@@ -134,7 +138,7 @@ def _problem_of(
 
 
 def _as_job(
-    threads: int, options: dict[str, Any], may_share: bool, k: int, item: Any, theta0: Any
+    k: int, item: Any, theta0: Any, options: dict[str, Any], threads: int, may_share: bool
 ) -> tuple[bool, Any]:
     """Check item k. Return whether it is small, and what its way of solving takes."""
     try:

@@ -245,6 +245,15 @@ def test_solve_many_keeps_the_order_of_brief_small_and_large_problems(n_threads)
         semilog.solve_many(pairs, n_threads=n_threads)
 
 
+def test_solve_many_is_not_cut_short_by_a_stop_iteration():
+    class Exhausted:
+        def __array__(self, *_, **__):
+            raise StopIteration
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        semilog.solve_many([(X4, Y4), (X4, Exhausted()), (X4, Y4)])
+
+
 @pytest.mark.parametrize("method", ["loss", "gradient", "hessian", "row_losses"])
 def test_a_batch_has_the_same_derivatives_on_any_number_of_threads(method):
     X, Y, theta = make_problem(90, 6, k=700)

@@ -22,6 +22,7 @@ from solver_helpers import (
     megabytes,
     needs_proc,
 )
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import semilog
 
@@ -46,6 +47,36 @@ def test_ctrl_c_is_raised_within_a_second():
             call()
         assert time.monotonic() < deadline
         assert_allclose(semilog.solve(X4, Y4).theta, THETA4, rtol=1e-7)
+
+
+@posix_only
+@isolated
+def test_ctrl_c_during_blas_work_is_raised_and_leaves_blas_its_threads():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    X, y, theta = make_problem(3000, 400)
+    problem = semilog.Problem(X, y)
+    problem.hessian(theta)  # loads BLAS
+    threadpool_limits(2, "blas")
+    pools = threadpool_info()
+
+    def for_two_seconds():
+        deadline = time.monotonic() + 2
+        while time.monotonic() < deadline:
+            problem.hessian(theta)
+
+    for _ in range(5):
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            for_two_seconds()
+        assert threadpool_info() == pools
+
+
+@needs_proc
+@isolated
+def test_solve_many_starts_no_more_threads_than_there_are_cores():
+    before = len(os.listdir("/proc/self/task"))
+    semilog.solve_many([(X4, Y4)] * 8 * os.cpu_count(), n_threads=10**6)
+    assert len(os.listdir("/proc/self/task")) < before + os.cpu_count()
 
 
 @needs_proc

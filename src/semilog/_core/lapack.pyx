@@ -64,4 +64,8 @@ def release():
     with lock:
         users -= 1
         if users == 0:
-            limit.restore_original_limits()
+            try:
+                limit.restore_original_limits()
+            except BaseException:  # a Ctrl-C during the work is raised by the first Python after it
+                limit.restore_original_limits()
+                raise

@@ -4,7 +4,7 @@ from semilog._core.threads cimport Watch
 cdef const Lapack* lapack
 
 cdef int hold_lapack() except -1 with gil
-cdef void release_lapack() noexcept with gil
+cdef int release_lapack() except -1 with gil
 cdef Band band_shape(Py_ssize_t n, Py_ssize_t reach) noexcept nogil
 cdef double cholesky_cost(Py_ssize_t n, Py_ssize_t reach) noexcept nogil
 cdef int cholesky(Band* A, int threads, Watch* watch) except -1 nogil

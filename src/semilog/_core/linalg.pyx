@@ -28,8 +28,9 @@ cdef int hold_lapack() except -1 with gil:
     return 0
 
 
-cdef void release_lapack() noexcept with gil:
+cdef int release_lapack() except -1 with gil:
     module.release()
+    return 0
 
 
 cdef Band band_shape(Py_ssize_t n, Py_ssize_t reach) noexcept nogil:
