@@ -97,6 +97,7 @@ class Problem:
     _labels: Any = None  # of its rows
     _targets: list[Any] | None = None  # of the columns of y
     _axes = Axes()
+    _first_problem = 0  # the number that errors give to the first column of y
 
     def __init__(
         self,
@@ -203,7 +204,8 @@ class Problem:
         return given.pop("X"), given.pop("y"), given
 
     def _shape(self, matrix: Any) -> Shape:
-        return Shape(matrix.n_rows, matrix.n_cols, self._y.shape[1] if self._batched else None)
+        n_problems = self._y.shape[1] if self._batched else None
+        return Shape(matrix.n_rows, matrix.n_cols, n_problems, (0, self._first_problem))
 
     def _screen(self, strict: bool) -> None:
         objective = Objective(self._model, self._model.threads)
@@ -219,8 +221,9 @@ class Problem:
     def _invalid(self, objective: Objective, problem: int) -> ValueError:
         kept = evaluation.row_weights(objective)
         return invalid_rows_error(
-            self._y, problem, kept, self._loss, self._options, self._labels, self._targets
-        )
+            self._y, problem, kept, self._loss, self._options, self._labels, self._targets,
+            first_problem=self._first_problem,
+        )  # fmt: skip
 
     def _workspace(self) -> Objective:
         """Scratch memory for one thread, to be put back on `_workspaces` after use."""

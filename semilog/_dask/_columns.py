@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -16,9 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from semilog._arrays import Floats
 from semilog._controls import Controls
-from semilog._core import driver, evaluation
+from semilog._core import driver
 from semilog._core.model import Model, RowLoss
-from semilog._core.objective import Objective
 from semilog._dask._graphs import (
     Scheduler,
     cut,
@@ -27,7 +25,6 @@ from semilog._dask._graphs import (
     spans,
     with_known_chunks,
 )
-from semilog._diagnosis import invalid_rows_error
 from semilog._matrices import as_matrix
 from semilog._options import Shape, column_options
 from semilog._problem import Problem, Space, _shape_error
@@ -165,17 +162,8 @@ class _Part(Problem):
     """Some columns of the batch, whose errors number them as in the whole."""
 
     def __init__(self, first: int, X: Any, y: Any, **options: Any) -> None:
-        self._first = first
+        self._first_problem = first
         super().__init__(X, y, **options)
-
-    def _shape(self, matrix: Any) -> Shape:
-        return replace(super()._shape(matrix), origin=(0, self._first))
-
-    def _invalid(self, objective: Objective, problem: int) -> ValueError:
-        kept = evaluation.row_weights(objective)
-        return invalid_rows_error(
-            self._y, problem, kept, self._loss, self._options, None, first_problem=self._first
-        )
 
 
 class _Recipe:
