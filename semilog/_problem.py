@@ -170,6 +170,11 @@ class Problem:
         self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
     ) -> None:
         """Check the arrays and build the model. The Dask problems have their own way."""
+        if type(X) is not np.ndarray and _is_dask(X):
+            raise TypeError(
+                f"X is a Dask array, which {type(self).__name__} would have to load whole. Pass it "
+                "to semilog.Problem itself, or pass X.compute()."
+            )
         matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
         if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
             y = real_array("y", y, keep_float32=True)
@@ -420,14 +425,17 @@ def ignored_rows(y: NDArray[Any], options: dict[str, Any], omit: bool) -> NDArra
     return np.broadcast_to(~counted.any(axis=1), len(y))
 
 
+def _is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.array")
+
+
 def problem_class(X: Any, y: Any, *, solved_at_once: bool = False) -> type[Problem]:
     """A single Dask column of y is smaller than an X in memory, and is simply computed."""
-    X_is_dask, y_is_dask = (type(each).__module__.startswith("dask.array") for each in (X, y))
-    if not (X_is_dask or (y_is_dask and y.ndim == 2)):
+    if not (_is_dask(X) or (_is_dask(y) and y.ndim == 2)):
         return Problem
     from semilog._dask import ColumnBlockProblem, RowBlockProblem, UncheckedColumns
 
-    if X_is_dask:
+    if _is_dask(X):
         return RowBlockProblem
     return UncheckedColumns if solved_at_once else ColumnBlockProblem
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from campaign.judge import Judge
 from campaign.nasty import Case, generate
-from campaign.routes import DEFAULT
+from campaign.routes import DEFAULT, FORCED
 from solver_helpers import THETA4, X4, Y4, run_python
 
 from semilog import reference
@@ -31,12 +31,17 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
         136820,  # the box lies far beyond where an outlier puts the start
         159980,  # equal columns under a total are not unique
         171613,  # an operator with a subnormal column sum
+        251277,  # signed columns that cancel, and a minimum 5,000 times as far away
+        252827,  # the same, with nearly equal columns
+        422918,  # against a wall of the box, rounding in the loss exceeds its usual size
+        428328,  # rounding in H hides as much of a slope as the ridge does
+        454778,  # the barrier holds back a coefficient that should be 1e21 times as large
     ],
 )
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
 def test_problems_that_need_special_care(seed):
     case = generate(seed)
-    results = [route(case) for route in DEFAULT.values()]
+    results = [route(case) for route in (DEFAULT | FORCED).values()]
     judge = Judge(case, [result.theta for result in results])
     assert [judge.faults(result) for result in results] == [[]] * len(results)
 

@@ -212,6 +212,11 @@ def test_solve_reads_y_once_and_reports_its_first_fault(controls):
         semilog.solve(X, da.from_array(changed(YS, (9, [3, 6]), 0), (-1, 2)), **controls)
 
 
+def test_a_subclass_never_loads_a_dask_matrix_whole():
+    with pytest.raises(TypeError, match=r"X is a Dask array.*semilog\.Problem itself"):
+        type("Mine", (semilog.Problem,), {})(blocks(X), Y)
+
+
 def test_choosing_a_class_leaves_the_signature():
     assert isinstance(semilog.Problem(y=Y, X=blocks(X)).predict(THETA), da.Array)
     assert "prediction_bounds" in inspect.signature(semilog.Problem).parameters

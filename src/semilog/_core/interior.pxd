@@ -26,4 +26,5 @@ cdef class Interior(Method):
     cdef int move_inside(self, Iterate* at) except -1 nogil
     cdef double linearise(self, const Iterate* at) noexcept nogil
     cdef double find_step(self, const Iterate* at, double centre) noexcept nogil
+    cdef double lone_gain(self, const Iterate* at) noexcept nogil
     cdef double aim(self, const Iterate* at, double complementarity) noexcept nogil

@@ -157,6 +157,17 @@ cdef class Interior(Method):
                     wall.aim[j] = -move * wall.dual_step[j] * self.primal_length
         return clip((reached / complementarity) ** 2, 1e-3, 0.5) * complementarity / self.n_pairs
 
+    cdef double lone_gain(self, const Iterate* at) noexcept nogil:
+        """The most that Newton's model gains from moving one coefficient, with no barrier."""
+        cdef double slope, room, most = 0
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            slope = at.gradient[j] + self.shift
+            room = slack_of(&self.walls[slope < 0], at.theta, j)
+            if self.walls[0].dual[j] and slope:
+                most = max(most, fabs(slope) * min(0.5 * fabs(slope) / self.diagonal[j], room))
+        return most
+
     cdef int propose(self, const Iterate* at, double tol) except -1 nogil:
         cdef double complementarity = self.linearise(at)
         cdef double allowed = allowance(self.objective, at, tol)
@@ -175,7 +186,7 @@ cdef class Interior(Method):
                     self.system.ridge * self.objective.roaming * fabs(self.step[j])
                     * self.diagonal[j] * at.theta[j]
                 )
-            self.excess = min(2 * (complementarity + slope), self.excess)
+            self.excess = min(2 * max(complementarity + slope, self.lone_gain(at)), self.excess)
         self.polished = self.excess <= 0.01 * allowed
         # A centre far below the remaining decrease would jam the iterates against the walls.
         self.centre = max(self.aim(at, complementarity), 1e-3 * min(slope, at.slack) / self.n_pairs)

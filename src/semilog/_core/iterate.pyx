@@ -12,7 +12,7 @@ with each t between its bounds. It needs no pass over X, and holds for every los
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 
-from semilog._core.abi cimport Columns
+from semilog._core.abi cimport MAGNITUDES, Columns, Lines
 from semilog._core.dispatch cimport kernels
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, room
@@ -69,6 +69,11 @@ cdef void tighten(
             2 * sqrt(height) * sqrt(objective.unit) + ROUNDING * size
         )
     height += 0.5 * ROUNDING * (height + objective.unit) + (DBL_MIN if size else 0)
+    cdef double steepness = 0
+    if objective.model.low.data:  # against a wall of the box, the loss is far steeper than that
+        kernels.dots(at.gradient, Lines(0, NULL), 1, objective.p, MAGNITUDES, at.theta,
+                     &steepness, 0)
+        height += ROUNDING * steepness
     columns.curvature, columns.stiffness = curvature, stiffness
     if objective.region.has_total:
         columns.ceiling = objective.region.total

@@ -93,13 +93,14 @@ cdef class Newton(Method):
         for j in range(self.p):
             step = self.model.move[j]
             decrease -= step * (0.5 * (at.gradient[j] + self.model.gradient[j]) + self.model.shift)
-            hidden += fabs(step) * self.model.face.diagonal[j] * (
+            hidden += 4 * fabs(step) * self.model.face.diagonal[j] * (
                 self.target[j] + self.objective.typical[j]
             )
         if decrease != decrease:
             return False
         # The loss can fall further than its model does, and faster if curvature has faded. The
-        # ridge leaves a slope behind, which could last for as far as theta can roam.
+        # ridge, and rounding in H of a few times its size, leave a slope behind, which could last
+        # for as far as theta can roam.
         self.excess = (
             4 * fabs(decrease) / self.trust
             + self.model.face.ridge * hidden * self.objective.roaming
