@@ -210,7 +210,7 @@ cdef class Face:
         """Whether the members are pinned down, given their least eigenvalue, with its vector in
         `probe`. A total takes away one flat direction, provided that it changes the sum."""
         cdef Py_ssize_t a, n = self.factor.n, flat = not least > SINGULAR
-        cdef double unit, total = 0, size = 0, doubt = 0
+        cdef double unit, total = 0, size = 0, squares = 0
         for a in range(n):
             flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
         if flat > self.objective.region.has_total:
@@ -223,7 +223,8 @@ cdef class Face:
         for a in range(n):
             unit = 1 / sqrt(self.diagonal[self.members[a]])
             total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
-            doubt += 1e-4 * unit
-        if fabs(total) > doubt:
+            squares += unit * unit
+        # The next eigenvalue may be only 300 times rounding, which then turns this vector too.
+        if fabs(total) > 1e-2 * sqrt(squares):
             return UNIQUE
         return NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN
