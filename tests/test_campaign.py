@@ -36,7 +36,9 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
         422918,  # against a wall of the box, rounding in the loss exceeds its usual size
         428328,  # rounding in H hides as much of a slope as the ridge does
         454778,  # the barrier holds back a coefficient that should be 1e21 times as large
-        683510,  # a heavy row blurs the flat direction, which then seems to change the total
+        683510,  # of two flat directions, rounding makes one far flatter
+        850539,  # the same, with equal columns
+        943897,  # every count is 0, and the whole total belongs in a column of zeros
     ],
 )
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")

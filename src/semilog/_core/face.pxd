@@ -27,7 +27,7 @@ cdef class Face:
     cdef double minimise(
         self, const double* gradient, double shift, double shortfall, double* step
     ) noexcept nogil
-    cdef double least_eigenvalue(self, double* vector, double seed) noexcept nogil
+    cdef double least_eigenvalue(self, double* vector, const double* known) noexcept nogil
     cdef Uniqueness uniqueness(self, double least) noexcept nogil
 
 

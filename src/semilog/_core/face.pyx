@@ -18,6 +18,11 @@ from semilog._core.threads cimport now, poll
 cdef double SINGULAR = 1e-13  # an eigenvalue that rounding alone could give
 
 
+cdef void project_out(const double* unit, double* vector, Py_ssize_t n) noexcept nogil:
+    if unit:
+        kernels.axpy(-kernels.dot(unit, vector, NULL, n), unit, NULL, vector, n)
+
+
 @cython.final
 @cython.no_gc
 cdef class Face:
@@ -182,11 +187,12 @@ cdef class Face:
                 step[softest] = shortfall - total
         return shift
 
-    cdef double least_eigenvalue(self, double* vector, double seed) noexcept nogil:
+    cdef double least_eigenvalue(self, double* vector, const double* known) noexcept nogil:
         """Roughly that of the members' Hessian scaled to a unit diagonal. Where it is small,
-        `vector` is left as its eigenvector, by inverse iteration from a start that `seed` picks."""
+        `vector` is left as its eigenvector, by inverse iteration. Given one that is already
+        `known`, it finds the next."""
         cdef Py_ssize_t a, n = self.factor.n
-        cdef double root, determinant = 1, norm = 1
+        cdef double root, determinant = 1, norm = 1, seed = sqrt(2 if known else 3)
         cdef int _attempt
         for a in range(n):
             root = self.factor.data[a * (self.factor.stride + 1)]
@@ -196,11 +202,13 @@ cdef class Face:
         for a in range(n):
             vector[a] = (seed * (a + 1) * (a + 2)) % 1 - 0.5
         for _attempt in range(2):
+            project_out(known, vector, n)
             for a in range(n):
                 vector[a] *= sqrt(self.diagonal[self.members[a]])
             solve(&self.factor, vector)
             for a in range(n):
                 vector[a] *= sqrt(self.diagonal[self.members[a]])
+            project_out(known, vector, n)
             norm = sqrt(kernels.dot(vector, vector, NULL, n))
             for a in range(n):
                 vector[a] /= norm
@@ -210,21 +218,20 @@ cdef class Face:
         """Whether the members are pinned down, given their least eigenvalue, with its vector in
         `probe`. A total takes away one flat direction, provided that it changes the sum."""
         cdef Py_ssize_t a, n = self.factor.n, flat = not least > SINGULAR
-        cdef double unit, total = 0, size = 0, squares = 0
+        cdef double unit, total = 0, size = 0, doubt = 0
         for a in range(n):
             flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
         if flat > self.objective.region.has_total:
             return NOT_UNIQUE
         if least > SINGULAR:
             return UNIQUE
-        self.least_eigenvalue(self.column, sqrt(2))
-        if fabs(kernels.dot(self.probe, self.column, NULL, n)) < 1 - 1e-10:
-            return NOT_UNIQUE  # two starts found two flat directions
+        cdef double following = self.least_eigenvalue(self.column, self.probe)
+        if not following > SINGULAR:
+            return NOT_UNIQUE
         for a in range(n):
             unit = 1 / sqrt(self.diagonal[self.members[a]])
             total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
-            squares += unit * unit
-        # The next eigenvalue may be only 300 times rounding, which then turns this vector too.
-        if fabs(total) > 1e-2 * sqrt(squares):
+            doubt += (1e-4 + 1e-14 / following) * unit  # rounding turns the vector towards the next
+        if fabs(total) > doubt:
             return UNIQUE
         return NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN

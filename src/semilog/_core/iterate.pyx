@@ -81,9 +81,8 @@ cdef void tighten(
         &columns, NULL if objective.signed else objective.pull, at.value + objective.intercept
     ))
     if at.gap >= height and (objective.signed or objective.n_unseen or objective.relaxed):
-        at.slack = min(
-            height, rounding + excess_bound(&columns, objective.scale, objective.unit + 2 * size)
-        )
+        size = (objective.unit or 1) + 2 * size  # the scale of an unseen column assumes that 1
+        at.slack = min(height, rounding + excess_bound(&columns, objective.scale, size))
     if not at.exact:
         at.gap = height
 

@@ -35,7 +35,7 @@ cdef class Newton(Method):
         if not self.model.face.implicit:
             self.model.free_all()
             if self.model.face.refactor():
-                least = self.model.face.least_eigenvalue(self.model.face.probe, sqrt(3))
+                least = self.model.face.least_eigenvalue(self.model.face.probe, NULL)
                 self.unique = self.model.face.uniqueness(least)
         self.model.bold = least > (1e-10 if self.p < 200 else 1e-13)
         return 0
