@@ -39,6 +39,8 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
         683510,  # of two flat directions, rounding makes one far flatter
         850539,  # the same, with equal columns
         943897,  # every count is 0, and the whole total belongs in a column of zeros
+        1052252,  # two walls of the box cut short every step away from a third
+        1086199,  # terms of 1e15 cancel in a light row, beside a heavy one
     ],
 )
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")

@@ -30,7 +30,7 @@ class Judge:
             unit = min(1, np.average((getattr(loss, "k", 1.0) * y) ** 2, weights=w))
         prior_weight = np.broadcast_to(case.options.get("prior_weight", 0.0), f.lower.shape)
         self.allowance = 1e-14 * (np.sum(w * unit) + prior_weight.sum())
-        self.steepness = abs(getattr(loss, "k", 1.0)) if name == "linex" else 0
+        self.is_exponential = name == "linex"
         self.floor = BY_NAME[name].floor * w.sum()
 
         points = [case.planted, *filter(self.is_feasible, answers)]
@@ -74,7 +74,7 @@ class Judge:
             found.append(f"low gap: gap {result.gap:.3g}, excess {excess:.3g}")
         # That bound is a Taylor series, which fails where rounding moves an exponent by over 1.
         doubt = self.allowance + f.rounding(theta, 200 * EPS)
-        if self.steepness * EPS * np.max(np.abs(f.A) @ theta) > 1 and not result.converged:
+        if self.is_exponential and EPS * np.max(np.abs(f.A) @ theta) > 1 and not result.converged:
             doubt = np.inf
         if not abs(result.loss - true) <= doubt:
             found.append(f"wrong loss: reported {result.loss:.17g}, true {true:.17g}")

@@ -5,7 +5,7 @@ from semilog._core.quadratic cimport Quadratic
 
 cdef class Newton(Method):
     cdef Quadratic model
-    cdef bint primed, stale
+    cdef bint primed, stale, held_back
     cdef int n_steps
     cdef double trust, drift, rise, decrease, contraction
     cdef double refresh_passes  # what a new Hessian costs

@@ -70,6 +70,7 @@ cdef class Newton(Method):
     cdef int begin(self, Iterate* at, double tol) except -1 nogil:
         self.prepare()
         self.n_steps, self.decrease, self.contraction, self.rise = 0, INFINITY, 0, 0
+        self.held_back = False
         if self.primed:
             self.learn(at, at, 1)
         else:
@@ -105,6 +106,8 @@ cdef class Newton(Method):
             4 * fabs(decrease) / self.trust
             + self.model.face.ridge * hidden * self.objective.roaming
         )
+        if self.held_back and at.optimality > sqrt(tol):
+            self.excess = INFINITY
         self.contraction = sqrt(fabs(decrease) / self.decrease)
         self.polished = self.is_settled(at, tol) or (
             self.contraction > 0.5 and max(self.drift, self.rise) <= 0.01
@@ -143,6 +146,8 @@ cdef class Newton(Method):
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
         """Keep the Hessian while it is all but exact, or costly and still doing well."""
         self.rise = new.change.rise  # while steps make curvature fade, the decrement means little
+        # A whole step would have left a wall far behind, and a short one cannot show what is there.
+        self.held_back = length < 1 and self.rise > 0.5 * length
         self.trust *= (1 - min(self.rise, 1.0)) ** 2
         self.drift += max(new.change.rise, new.change.fall)
         # An implicit Hessian is always that of the last evaluation, so it cannot be kept.

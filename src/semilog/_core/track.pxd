@@ -25,4 +25,5 @@ cdef class Track:
     cdef int prove_more(self) except -1 nogil
     cdef int settle_on_bounds(self, const double* diagonal, double tol) except -1 nogil
     cdef int conclude(self, bint converged, double tol) except -1 nogil
+    cdef double cancellation(self) except -1 nogil
     cdef Uniqueness uniqueness(self) noexcept nogil

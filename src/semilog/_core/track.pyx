@@ -1,7 +1,8 @@
 """The solver's point, and what its way there has shown: the best point and the best bound."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.iterate cimport allowance, assess, evaluate, tighten
 from semilog._core.memory cimport Arena, copy
@@ -119,7 +120,18 @@ cdef class Track:
             self.prove_more()
         cdef double rounding = 1e-14 * (fabs(self.at.value) + self.objective.unit)
         self.at.gap = min(self.at.gap, max(self.at.value - self.least_possible, 0.0) + rounding)
+        if self.objective.signed and not converged:
+            self.at.gap += self.cancellation()
         return self.at.gap <= allowed
+
+    cdef double cancellation(self) except -1 nogil:
+        """What rounding can do to the loss when large terms of X @ theta cancel."""
+        cdef double error = 0, height = max(self.at.value - self.objective.floor, 0.0)
+        cdef Py_ssize_t j
+        self.objective.diagonal(self.curvature)
+        for j in range(self.p):
+            error += DBL_EPSILON * self.at.theta[j] * sqrt(self.curvature[j])
+        return error * (error + 2 * sqrt(height)) if error else 0
 
     cdef Uniqueness uniqueness(self) noexcept nogil:
         """What counting shows, or else what was found out on the way."""
