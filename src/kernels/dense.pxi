@@ -52,19 +52,21 @@ cdef void dots(
 
 
 cdef inline void combine_strip(
-    const double** line, Py_ssize_t count, Py_ssize_t i, int vectors, Py_ssize_t remaining,
-    Entries entries, const double* factors, double* out,
+    const double* block, Lines lines, Py_ssize_t first, Py_ssize_t last, int vectors,
+    Py_ssize_t remaining, Entries entries, const double* factors, double* out,
 ) noexcept nogil:
     cdef vec total[8]
+    cdef const double* line
     cdef Py_ssize_t k
     cdef int v
     for v in range(vectors):
-        total[v] = take(out + i + v * LANES, remaining)
-    for k in range(count):
+        total[v] = take(out + v * LANES, remaining)
+    for k in range(first, last):
+        line = line_at(block, lines, k)
         for v in range(vectors):
-            total[v] += factors[k] * mapped(take(line[k] + i + v * LANES, remaining), entries)
+            total[v] += factors[k] * mapped(take(line + v * LANES, remaining), entries)
     for v in range(vectors):
-        put(out + i + v * LANES, total[v], remaining)
+        put(out + v * LANES, total[v], remaining)
 
 
 cdef void combine(
@@ -72,21 +74,17 @@ cdef void combine(
     const double* factors, double* out,
 ) noexcept nogil:
     """out += the sum of factors[k] * line k"""
-    cdef const double* line[16]  # more lines at once would defeat the prefetcher
-    cdef Py_ssize_t i, k, n
-    for k in range(0, count, 16):
-        n = min(16, count - k)
-        for i in range(n):
-            line[i] = line_at(block, lines, k + i)
-        i = 0
+    cdef Py_ssize_t i, k, last
+    for k in range(0, count, 16):  # more lines at once would defeat the prefetcher
+        i, last = 0, min(k + 16, count)
         while entries == PLAIN and i + 8 * LANES <= length:
-            combine_strip(line, n, i, 8, LANES, PLAIN, factors + k, out)
+            combine_strip(block + i, lines, k, last, 8, LANES, PLAIN, factors, out + i)
             i += 8 * LANES
         while i + 4 * LANES <= length:
-            combine_strip(line, n, i, 4, LANES, entries, factors + k, out)
+            combine_strip(block + i, lines, k, last, 4, LANES, entries, factors, out + i)
             i += 4 * LANES
         while i < length:
-            combine_strip(line, n, i, 1, length - i, entries, factors + k, out)
+            combine_strip(block + i, lines, k, last, 1, length - i, entries, factors, out + i)
             i += LANES
 
 

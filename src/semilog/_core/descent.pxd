@@ -1,3 +1,4 @@
+from semilog._core.memory cimport Spacer
 from semilog._core.method cimport Method
 
 
@@ -6,3 +7,4 @@ cdef class Descent(Method):
     cdef double* weights
     cdef double* floor
     cdef double reach
+    cdef Spacer spacer

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, NAN
 import numpy as np
 
 from semilog._core.history cimport Record
-from semilog._core.memory cimport Arena, copy, fill
+from semilog._core.memory cimport Arena, Spacer, copy, fill
 from semilog._core.model cimport Model, field_of
 from semilog._core.objective cimport Objective
 from semilog._core.queue cimport Queue, Team, is_small
@@ -82,7 +82,7 @@ cdef class Batch(Queue):
         return Solver(objective, Arena())
 
     cdef int do(self, void* solver, Py_ssize_t problem) except -1 nogil:
-        cdef Py_ssize_t p = self.first.p
+        cdef Py_ssize_t p = (<Solver>solver).objective.p
         (<Solver>solver).solve(problem, &self.settings, self.outcomes + problem)
         if self.outcomes[problem].status == NO_DATA:
             fill(self.theta + problem * p, NAN, p)
@@ -114,7 +114,7 @@ cdef struct Slot:
     Outcome outcome
     Py_ssize_t claims  # 0 from when it is offered until a thread takes it
     Py_ssize_t solved
-    char[64] padding
+    Spacer spacer
 
 
 @cython.final
@@ -170,8 +170,6 @@ cdef class Stream(Team):
             if not objective.is_serial():
                 objective = Objective(objective.model, 1)
             k, slot = count % self.n_slots, self.slots + count % self.n_slots
-            if count >= self.n_slots and not self.collect(k):
-                return 0
             solver = Solver(objective, Arena())
             self.held[k] = solver, theta0, tag
             objective.watch.cancelled = &self.cancelled
@@ -182,14 +180,20 @@ cdef class Stream(Team):
                 slot.solved = 1
             else:
                 publish(&slot.claims, 0)
-            count += 1
-        for k in range(max(count - self.n_slots, 0), count):
-            if not self.collect(k % self.n_slots):
-                break
+            count, solver = count + 1, None
+            while self.done < count and (
+                count - self.done == self.n_slots
+                or peek(&self.slots[self.done % self.n_slots].solved)
+            ):
+                if not self.collect():
+                    return 0
+        while self.done < count and self.collect():
+            pass
         return 0
 
-    cdef int collect(self, Py_ssize_t k) except -1:
-        """Help until slot k is solved, and take its result. False if another thread has failed."""
+    cdef int collect(self) except -1:
+        """Help until the oldest is solved, and take its result. False if a thread has failed."""
+        cdef Py_ssize_t k = self.done % self.n_slots
         cdef Slot* slot = self.slots + k
         cdef double since
         if not peek(&slot.solved):
@@ -202,8 +206,9 @@ cdef class Stream(Team):
             return False
         fields = result_of(<Solver>slot.solver, &slot.outcome)
         self.results.append(self.make_result(fields, self.held[k][2]))
-        self.done += 1
-        self.report()
+        self.held[k], self.done = None, self.done + 1
+        if self.done % 16 == 0 or self.progress is not None:
+            self.report()
         return True
 
 

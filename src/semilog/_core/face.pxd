@@ -1,5 +1,5 @@
 from semilog._core.abi cimport Band
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.method cimport Uniqueness
 from semilog._core.objective cimport Objective
 
@@ -16,6 +16,7 @@ cdef class Face:
     cdef Py_ssize_t* members
     cdef double ridge
     cdef bint factored, has_ones
+    cdef Spacer spacer
 
     cdef int allocate(self, Arena arena) except -1 nogil
     cdef int refresh(self) except -1 nogil

@@ -2,6 +2,12 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address)  # any address will do
 
 
+cdef struct Spacer:
+    # It ends whatever one thread keeps writing, as another thread's may come next in memory and
+    # must not share a cache line with it.
+    char[64] unused
+
+
 cdef class Arena:
     cdef void** newest  # of the small blocks
     cdef tuple arrays  # the newest large block, and then likewise those before

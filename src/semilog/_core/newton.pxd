@@ -1,4 +1,5 @@
 from semilog._core.iterate cimport Iterate
+from semilog._core.memory cimport Spacer
 from semilog._core.method cimport Method
 from semilog._core.quadratic cimport Quadratic
 
@@ -9,6 +10,7 @@ cdef class Newton(Method):
     cdef int n_steps
     cdef double trust, drift, rise, decrease, contraction
     cdef double refresh_passes  # what a new Hessian costs
+    cdef Spacer spacer
 
     cdef int prepare(self) except -1 nogil
     cdef int first_hessian(self) except -1 nogil

@@ -1,5 +1,5 @@
 from semilog._core.abi cimport Band, Change
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.model cimport Model
 from semilog._core.region cimport Region
 from semilog._core.term cimport Term
@@ -38,6 +38,7 @@ cdef class Objective:
     cdef double roaming  # how many times its size the minimiser may plausibly be from theta
     cdef Py_ssize_t n_unseen
     cdef bint warm  # whether the start is known to be near the right face
+    cdef Spacer spacer
 
     cdef bint is_serial(self) noexcept
     cdef int load(self, Py_ssize_t problem) except -1 nogil

@@ -53,7 +53,10 @@ cdef class Preconditioner:
         self.working_set.complete(self.diagonal, self.work)
         kernels.multiply(1, self.work, self.correction, self.diagonal, self.p)
         self.drift, self.next_refresh = 0, self.n_steps + 1 + self.n_steps // 4
-        self.has_mode = not build and (self.has_mode or self.n_steps == 0) and self.find_mode(at)
+        if not (self.correction and self.has_mode):  # an operator's is not worth two more products
+            self.has_mode = (
+                not build and (self.has_mode or self.n_steps == 0) and self.find_mode(at)
+            )
         for j in range(self.p if build or self.has_neighbours else 0):
             self.root[j] = 1 / sqrt(self.diagonal[j])
         if build:

@@ -1,5 +1,5 @@
 from semilog._core.face cimport Face
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.objective cimport Objective
 
 
@@ -23,6 +23,7 @@ cdef class Quadratic:
     cdef bint* barred
     cdef double shift, most_steps, rounding
     cdef bint bold
+    cdef Spacer spacer
 
     cdef int allocate(self, Arena arena) except -1 nogil
     cdef void free_all(self) noexcept nogil

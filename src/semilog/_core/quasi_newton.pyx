@@ -106,7 +106,9 @@ cdef class QuasiNewton(Method):
             if total > 0:
                 kernels.axpy(-kernels.dot(self.ones, w, NULL, p) / total, self.free, NULL, w, p)
         norm = self.metric.apply(w, True)
-        if rescale:  # no pair says how long the step should be, so measure its curvature
+        if rescale and self.n_steps == 0 and self.metric.has_mode and self.objective.is_operator:
+            self.scaling = 1  # the stiffest move is allowed for, and measuring costs two products
+        elif rescale:  # no pair says how long the step should be, so measure its curvature
             self.objective.product(w, self.ones)
             total = kernels.dot(w, self.ones, NULL, p)
             self.scaling = min(norm / total, 1.0) if total > 0 and norm > 0 else 1

@@ -1,5 +1,5 @@
 from semilog._core.history cimport History
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.method cimport Method, Phase
 from semilog._core.model cimport Field
 from semilog._core.objective cimport Objective
@@ -57,6 +57,7 @@ cdef class Solver:
     cdef void* method
     cdef Py_ssize_t n_iter, n_polishing
     cdef bint is_close  # whether the start is near enough for Newton's method
+    cdef Spacer spacer
 
     cdef int solve(
         self, Py_ssize_t problem, const Settings* settings, Outcome* outcome

@@ -1,7 +1,7 @@
 from semilog._core.descent cimport Descent
 from semilog._core.interior cimport Interior
 from semilog._core.iterate cimport Iterate
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.newton cimport Newton
 from semilog._core.objective cimport Objective
 from semilog._core.quasi_newton cimport QuasiNewton
@@ -30,6 +30,7 @@ cdef class Strategy:
     cdef Route main_route  # the one to take once descent has come close
     cdef Py_ssize_t n_steps, next_review
     cdef double last_value, last_gain, next_ordering
+    cdef Spacer spacer
 
     cdef void reset(self, Route forced) noexcept nogil
     cdef double interior_cost(self, Py_ssize_t reach, Py_ssize_t n_border) noexcept nogil

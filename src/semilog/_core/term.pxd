@@ -1,6 +1,6 @@
 from semilog._core.abi cimport Band, Change, Entries, Rows, Totals
 from semilog._core.matrix cimport Matrix
-from semilog._core.memory cimport Arena
+from semilog._core.memory cimport Arena, Spacer
 from semilog._core.threads cimport Watch
 
 
@@ -46,7 +46,7 @@ cdef enum Sweep:
 
 
 cdef struct Part:
-    # What one thread owns. It is padded so that two never share a cache line.
+    # What one thread owns.
     double* sums
     double* counts
     double* factors
@@ -55,7 +55,7 @@ cdef struct Part:
     double* scratch
     Change change
     Totals totals
-    char[64] padding
+    Spacer spacer
 
 
 cdef class RowTerm(Term):

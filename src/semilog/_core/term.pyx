@@ -137,14 +137,16 @@ cdef class RowTerm(Term):
 
     cdef void sweep_part(self, int k, int parts) noexcept nogil:
         cdef Part* part = &self.part[k]
-        # The cost of an entry varies along X, so the parts take turns at it.
-        cdef int turn, n = parts * (TURNS if parts > 1 else 1)
+        cdef int turn, n = parts * TURNS
         part.change, part.totals = Change(0, 0, 0), Totals(0, 0, 0, 0)
         if k:
             fill(part.sums, 0, self.matrix.n_cols)
         if self.sweep == PULL:
             fill(part.counts, self.matrix.full, self.matrix.n_cols)
-        for turn in range(n // parts):
+        if parts == 1:
+            self.sweep_rows(part, 0, self.n_rows)
+            return
+        for turn in range(TURNS):  # the cost of an entry varies along X, so the parts take turns
             self.sweep_rows(part, (<Matrix>self.swept).split(turn * parts + k, n),
                             (<Matrix>self.swept).split(turn * parts + k + 1, n))
 

@@ -1,3 +1,4 @@
+from semilog._core.memory cimport Spacer
 from semilog._core.model cimport Field, Model
 from semilog._core.term cimport RowTerm
 
@@ -17,6 +18,7 @@ cdef class DataTerm(FieldTerm):
     cdef double* movable
     cdef double* counted
     cdef const double* true_weight
+    cdef Spacer spacer
 
     cdef int drop_invalid(self, const double* upper) except -1 nogil
     cdef void measure(self) noexcept nogil
@@ -25,7 +27,9 @@ cdef class DataTerm(FieldTerm):
 cdef class PriorTerm(FieldTerm):
     cdef double* target
     cdef double* weight
+    cdef Spacer spacer
 
 
 cdef class PenaltyTerm(FieldTerm):
     cdef double* weight
+    cdef Spacer spacer

@@ -1,4 +1,5 @@
 from semilog._core.iterate cimport Iterate
+from semilog._core.memory cimport Spacer
 from semilog._core.method cimport Uniqueness
 from semilog._core.objective cimport Objective
 
@@ -14,6 +15,7 @@ cdef class Track:
     cdef double least_possible  # the highest lower bound on the loss so far
     cdef Py_ssize_t n_idle  # steps since one helped
     cdef Uniqueness unique
+    cdef Spacer spacer
 
     cdef int arrive(self) except -1 nogil
     cdef int start_from(self, const double* given) except -1 nogil
