@@ -37,6 +37,7 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
         428328,  # rounding in H hides as much of a slope as the ridge does
         454778,  # the barrier holds back a coefficient that should be 1e21 times as large
         683510,  # of two flat directions, rounding makes one far flatter
+        810918,  # rounding moves an exponent by 1,600, so no float64 loss can be right
         850539,  # the same, with equal columns
         943897,  # every count is 0, and the whole total belongs in a column of zeros
         1052252,  # two walls of the box cut short every step away from a third
