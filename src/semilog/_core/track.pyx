@@ -4,6 +4,7 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
+from semilog._core.dispatch cimport kernels
 from semilog._core.iterate cimport allowance, assess, evaluate, tighten
 from semilog._core.memory cimport Arena, copy
 from semilog._core.method cimport NOT_UNIQUE, UNIQUE
@@ -128,6 +129,9 @@ cdef class Track:
         """What rounding can do to the loss when large terms of X @ theta cancel."""
         cdef double error = 0, height = max(self.at.value - self.objective.floor, 0.0)
         cdef Py_ssize_t j
+        cdef double size = kernels.dot(self.objective.scale, self.at.theta, NULL, self.p)
+        if DBL_EPSILON * size > 1e-6 * self.objective.unit > 0:
+            return INFINITY  # the curvature itself is in doubt, as under an exponential
         self.objective.diagonal(self.curvature)
         for j in range(self.p):
             error += DBL_EPSILON * self.at.theta[j] * sqrt(self.curvature[j])
