@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from semilog._arrays import Floats, first_few
 from semilog._core.driver import OUTCOME
+from semilog._result_version1 import migrate
+from semilog._saved import State, public, stamped, unstamped
 
 
+@public("semilog")
 class Status(IntEnum):
     """Why a solve ended."""
 
@@ -24,7 +27,11 @@ class Status(IntEnum):
     STALLED = 4
     NO_DATA = 5
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return getattr, (Status, self.name)
 
+
+@public("semilog")
 class ConvergenceWarning(UserWarning):
     """A solve ended before it converged, and the user had not stopped it."""
 
@@ -53,9 +60,27 @@ _UNIQUENESS = (False, True, None)  # by the core's codes 0, 1 and -1
 _STATUSES = tuple(Status)
 _fields_of = itemgetter(*OUTCOME.names or ())
 _RECORD = np.dtype([("phase", "i8"), ("loss", "f8"), ("optimality", "f8"), ("time", "f8")])
-_HISTORY = np.dtype([("phase", "U7"), *_RECORD.descr[1:]])
+
+# The core's codes may change, so files hold these words. Other fields are stored as they are.
+# A field that an older file lacks loads as None, and a column of the history as "" or NaN. So a
+# new coded field needs only a line here, in which some code has the word None (or "").
+_WORDS: dict[str, dict[int, Any]] = {
+    "status": {status.value: status.name for status in Status},
+    "unique": {0: False, 1: True, -1: None},
+    "obstacle": {
+        0: None,
+        NO_ROWS: "no_rows",
+        INFEASIBLE: "infeasible",
+        OUT_OF_RANGE: "out_of_range",
+        NO_START: "no_start",
+    },
+}
+_HISTORY_WORDS: dict[str, tuple[str, ...]] = {
+    "phase": ("start", "descent", "newton"),
+}
 
 
+@public("semilog")
 class Result:
     """The outcome of :func:`semilog.solve`.
 
@@ -142,10 +167,30 @@ class Result:
         """
         if self._records is None:
             return None
-        records = np.frombuffer(self._records, _RECORD)
-        history = records.astype(_HISTORY)
-        history["phase"] = np.array(["start", "descent", "newton"])[records["phase"]]
+        columns = _history_columns(self._records)
+        history = np.empty(len(columns["loss"]), [(name, c.dtype) for name, c in columns.items()])
+        for name, column in columns.items():
+            history[name] = column
         return history
+
+    def __getstate__(self) -> State:
+        state = {name: getattr(self, name) for name in _PLAIN}
+        for name, words in _WORDS.items():
+            state[name] = _translate(getattr(self, f"_{name}"), words, object)
+        state["history"] = None if self._records is None else _history_columns(self._records)
+        return stamped(state)
+
+    def __setstate__(self, stored: Any) -> None:
+        version, state = unstamped(self, stored)
+        if version == 1:
+            state = migrate(state)
+        for name in _PLAIN:
+            setattr(self, name, state.get(name))
+        missing = np.full(np.shape(self.loss), None)[()]
+        for name, words in _WORDS.items():
+            codes = {word: code for code, word in words.items()}
+            setattr(self, f"_{name}", _translate(state.get(name, missing), codes, np.int8))
+        self._records = None if state["history"] is None else _history_records(state["history"])
 
     def __repr__(self) -> str:
         lines: dict[str, Any] = {}
@@ -174,6 +219,34 @@ class Result:
         return "\n".join(
             f"{name:>10}: {text.replace(chr(10), indent)}" for name, text in shown.items()
         )
+
+
+_PLAIN = [name for name in Result.__slots__ if not name.startswith("_")]
+
+
+def _translate(values: Any, table: dict[Any, Any], dtype: Any) -> Any:
+    """Look up one problem's value, or each of a batch's."""
+    if not isinstance(values, np.ndarray):
+        return table[values]
+    return np.fromiter(map(table.__getitem__, values.tolist()), dtype, len(values))
+
+
+def _history_columns(buffer: bytes) -> dict[str, NDArray[Any]]:
+    records = np.frombuffer(buffer, _RECORD)
+    columns = {name: records[name] for name in _RECORD.names or ()}
+    return columns | {
+        name: np.array(words)[records[name]] for name, words in _HISTORY_WORDS.items()
+    }
+
+
+def _history_records(columns: dict[str, NDArray[Any]]) -> bytes:
+    records = np.zeros(len(columns["loss"]), _RECORD)
+    for name in _RECORD.names or ():
+        if name in _HISTORY_WORDS:
+            records[name] = [_HISTORY_WORDS[name].index(word) for word in columns.get(name, [""])]
+        else:
+            records[name] = columns.get(name, np.nan)
+    return records.tobytes()
 
 
 def _message(status: int, obstacle: int, unique: int) -> str:

@@ -13,6 +13,7 @@ from semilog._matrices import Columns, WithOnes
 from semilog._options import Shape, as_loss, by_problem, row_options
 from semilog._problem import Problem
 from semilog._result import Result
+from semilog._saved import State, stamped, unstamped
 from semilog.losses import Semilog, SmoothLoss
 from semilog.losses._base import POSITIVE, labels
 
@@ -189,6 +190,14 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², as other regressors do. For relative error, use `semilog_scorer`."""
         return super().score(X, *_as_predicted(self, X, y, sample_weight))
+
+    def __getstate__(self) -> State:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, stored: State) -> None:
+        _, state = unstamped(self, stored)
+        LeastRectanglesRegressor.__init__(self)  # defaults, for parameters newer than the file
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import inf, nextafter
 from numbers import Real
-from operator import add
+from operator import add, attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,15 +15,57 @@ from numpy.typing import ArrayLike, NDArray
 from semilog._arrays import real_array, refuse_entries
 from semilog._core.elementwise import KINDS, all_between, count_parts, each_part, evaluate
 from semilog._frames import Axis
+from semilog._saved import State, attributes, public, stamped, unstamped
 
 Array = NDArray[Any]
 Function = Callable[[Array], Any]
 
 BLOCK = 32768  # values at a time: Python's overhead vanishes, and temporaries stay in cache
 
+exported = public("semilog.losses")
+#: What stored format 1 cached, some of it with the compiled formulas' numbers.
+_CACHED_IN_VERSION_1 = frozenset(
+    ["_checks_each_draw", "_factor", "_fence", "_formula", "_functions", "_threadsafe", "_unit"]
+)
 
+
+class Immutable:
+    """Saved as its parameters alone. Whatever follows from them must be a `cached_property`."""
+
+    def _set(self, **fields: Any) -> None:
+        """Finish building a frozen instance."""
+        for name, value in fields.items():
+            object.__setattr__(self, name, read_only(value))
+
+    def _parameters(self, state: State) -> State:
+        return {
+            name: value
+            for name, value in state.items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+    def __getstate__(self) -> State:
+        return stamped(self._parameters(attributes(super().__getstate__())))
+
+    def __setstate__(self, stored: Any) -> None:
+        version, state = unstamped(self, stored)
+        fields = getattr(self, "__dataclass_fields__", ())  # a user's subclass may hold more
+        for name, value in self._parameters(state).items():
+            if version > 1 or name not in _CACHED_IN_VERSION_1:
+                object.__setattr__(self, name, read_only(value) if name in fields else value)
+
+
+def read_only(value: Any) -> Any:
+    """Replace an array by a copy that cannot be changed."""
+    if isinstance(value, np.ndarray):
+        value = np.array(value)
+        value.flags.writeable = False
+    return value
+
+
+@exported
 @dataclass(frozen=True)
-class Interval:
+class Interval(Immutable):
     """A set of real numbers, such as a loss's domain. Infinite ends are open."""
 
     low: float = -inf
@@ -176,7 +218,8 @@ def in_blocks(
     return result[()] if all(each_part(fill_part, parts, cost)) else None
 
 
-class Loss(ABC):
+@exported
+class Loss(Immutable, ABC):
     """An immutable loss, called as ``loss(truth, action)``.
 
     Attributes
@@ -210,15 +253,13 @@ class Loss(ABC):
         """The truths at which the loss may have a kink or a jump."""
         return (action,)
 
-    def _set(self, **attributes: Any) -> None:
-        """Finish building a frozen instance. Arrays become read-only copies."""
-        for name, value in attributes.items():
-            if isinstance(value, np.ndarray):
-                value = value.copy()
-                value.flags.writeable = False
-            object.__setattr__(self, name, value)
+
+def same_as(path: str) -> Any:
+    """An attribute that is another one, such as the domain of a loss that is wrapped."""
+    return cached_property(attrgetter(path))
 
 
+@exported
 class ElementwiseLoss(Loss):
     """A loss of one number against another, computed in one pass with its domain checks."""
 

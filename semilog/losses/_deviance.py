@@ -1,6 +1,7 @@
 """Deviances, and the losses that weigh a deviance from the truth against one from the data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,8 @@ from semilog.losses._base import (
     Loss,
     check_function,
     check_number,
+    exported,
+    same_as,
 )
 from semilog.losses._scalar import ScaleEntropy, WeightedSquared
 from semilog.losses._smooth import Poisson
@@ -27,6 +30,7 @@ from semilog.losses._smooth import Poisson
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
+@exported
 @dataclass(frozen=True)
 class ExponentialFamily(ElementwiseLoss):
     """A family of your own for `Deviance`. Called as a loss, it gives half the unit deviance.
@@ -49,10 +53,11 @@ class ExponentialFamily(ElementwiseLoss):
     domain: Interval = REAL
     variance: Function | None = None
 
+    truth_domain, action_domain = same_as("domain"), same_as("domain")
+
     def __post_init__(self) -> None:
         check_function("cumulant", self.cumulant)
         check_function("natural", self.natural)
-        self._set(truth_domain=self.domain, action_domain=self.domain)
 
     def _fill(self, t: Array, a: Array, out: Array) -> Array | None:
         if evaluate(self._formula, (t, a), out) is None:
@@ -94,15 +99,16 @@ class _ShiftZeros(_ShiftAll):
     parameter = 0.0
 
 
-#: Each named family's loss, and the factor that makes it the unit deviance.
-_FAMILIES: dict[str, tuple[ElementwiseLoss, float]] = {
-    "normal": (WeightedSquared(1.0), 1.0),
-    "poisson": (Poisson(), 2.0),
-    "binomial": (_Binomial(), 2.0),
-    "gamma": (ScaleEntropy(), 2.0),
+#: Half of each named family's unit deviance, but all of the normal's.
+_FAMILIES: dict[str, ElementwiseLoss] = {
+    "normal": WeightedSquared(1.0),
+    "poisson": Poisson(),
+    "binomial": _Binomial(),
+    "gamma": ScaleEntropy(),
 }
 
 
+@exported
 @dataclass(frozen=True, eq=False)
 class Deviance(ElementwiseLoss):
     """``2 τ (t (η(t) - η(a)) - b(η(t)) + b(η(a)))``, for an exponential family with cumulant b.
@@ -120,16 +126,13 @@ class Deviance(ElementwiseLoss):
     family: str | ExponentialFamily = "normal"
     weight: ArrayLike = 1.0
     shift: Literal["zeros", "all"] | None = None
-    _unit: ElementwiseLoss = field(init=False, repr=False)
-    _factor: Any = field(init=False, repr=False)
+
+    truth_domain, action_domain = same_as("_unit.truth_domain"), same_as("_unit.action_domain")
+    _formula, _functions = same_as("_unit._formula"), same_as("_unit._functions")
 
     def __post_init__(self) -> None:
-        unit: ElementwiseLoss
-        if isinstance(self.family, ExponentialFamily):
-            unit, factor = self.family, 2.0
-        elif isinstance(self.family, str) and self.family in _FAMILIES:
-            unit, factor = _FAMILIES[self.family]
-        else:
+        named = isinstance(self.family, str) and self.family in _FAMILIES
+        if not (named or isinstance(self.family, ExponentialFamily)):
             raise ValueError(
                 f"family must be one of {', '.join(_FAMILIES)} or an ExponentialFamily, "
                 f"got {self.family!r}."
@@ -138,12 +141,18 @@ class Deviance(ElementwiseLoss):
             raise ValueError(
                 f"shift must be None or, for the Poisson family, 'zeros' or 'all': {self.shift!r}."
             )
-        if self.shift:
-            unit = _ShiftAll() if self.shift == "all" else _ShiftZeros()
         weight = POSITIVE.check("weight", self.weight)
-        self._set(weight=weight if weight.ndim else float(weight), _factor=factor * weight)
-        self._set(_unit=unit, truth_domain=unit.truth_domain, action_domain=unit.action_domain)
-        self._set(_formula=unit._formula, _functions=unit._functions)
+        self._set(weight=weight if weight.ndim else float(weight))
+
+    @cached_property
+    def _unit(self) -> ElementwiseLoss:
+        if self.shift:
+            return _ShiftAll() if self.shift == "all" else _ShiftZeros()
+        return _FAMILIES[self.family] if isinstance(self.family, str) else self.family
+
+    @cached_property
+    def _factor(self) -> Any:
+        return np.multiply(1.0 if self.family == "normal" else 2.0, self.weight)
 
     def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
         return (a, t, self._factor) if self.family == "gamma" else (t, a, self._factor)
@@ -169,14 +178,19 @@ class _Anchored(Loss):
     data_weight: float
 
     truth_ndim = 1
+    truth_domain = same_as("deviance.truth_domain")
+    action_domain = same_as("deviance.action_domain")
+    _threadsafe = same_as("deviance._threadsafe")
 
     def __init__(
         self, data: ArrayLike, deviance: Deviance, truth_weight: float, data_weight: float
     ) -> None:
         self._set(deviance=deviance, truth_weight=truth_weight, data_weight=data_weight)
-        self._set(truth_domain=deviance.truth_domain, action_domain=deviance.action_domain)
-        self._set(_threadsafe=deviance._threadsafe, _checks_each_draw=not truth_weight)
         self._set(data=Loss._check_truth(self, "data", data))
+
+    @property
+    def _checks_each_draw(self) -> bool:  # type: ignore[override]
+        return not self.truth_weight
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         array = super()._check_truth(name, values)
@@ -192,6 +206,7 @@ class _Anchored(Loss):
             return self.truth_weight * from_truth + self.data_weight * from_data
 
 
+@exported
 class Balanced(_Anchored):
     """Zellner's ``w ‖data - a‖² + (1 - w) ‖t - a‖²`` over the last axis, for 0 <= w <= 1."""
 
@@ -200,6 +215,7 @@ class Balanced(_Anchored):
         super().__init__(data, Deviance(), 1 - w, w)
 
 
+@exported
 class DevianceCriterion(_Anchored):
     """``D(Z, a) + k D(data, a)`` summed over the last axis, where the truth Z is a replicate.
 
@@ -222,6 +238,7 @@ class DevianceCriterion(_Anchored):
         )
 
 
+@exported
 class LMeasure(DevianceCriterion):
     """Gelfand and Ghosh's ``‖Z - a‖² + k ‖data - a‖²``, where the truth Z is a replicate."""
 

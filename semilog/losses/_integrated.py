@@ -16,8 +16,10 @@ from semilog.losses._base import (
     Loss,
     check_function,
     common_shape,
+    exported,
     in_blocks,
     refuse,
+    same_as,
 )
 from semilog.losses._quadrature import Quadrature, log_density
 from semilog.losses._smooth import Linex, Squared
@@ -51,6 +53,7 @@ class Integrated(Loss):
         return values
 
 
+@exported
 @dataclass(frozen=True)
 class Entropy(Integrated):
     """``E log(f(X | t) / f(X | a))`` for X drawn given t: the Kullback-Leibler divergence.
@@ -67,9 +70,10 @@ class Entropy(Integrated):
     family: Family
     domain: Interval = REAL
 
+    truth_domain, action_domain = same_as("domain"), same_as("domain")
+
     def __post_init__(self) -> None:
         check_function("family", self.family)
-        self._set(truth_domain=self.domain, action_domain=self.domain)
 
     def _integrate(self, t: Array, a: Array, rough: Array | None = None) -> Array:
         true, taken = Quadrature(self.family(t), t.shape), self.family(a)
@@ -109,6 +113,7 @@ class Entropy(Integrated):
         return losses
 
 
+@exported
 @dataclass(frozen=True)
 class Predictive(Integrated):
     """``E loss(Z, a)`` for a future observation Z drawn given the truth.
@@ -127,11 +132,12 @@ class Predictive(Integrated):
     family: Family
     domain: Interval = REAL
 
+    truth_domain, action_domain = same_as("domain"), same_as("loss.action_domain")
+
     def __post_init__(self) -> None:
         if not isinstance(self.loss, ElementwiseLoss):
             raise TypeError(f"loss must be an elementwise loss, got {self.loss!r}.")
         check_function("family", self.family)
-        self._set(truth_domain=self.domain, action_domain=self.loss.action_domain)
 
     def _future(self, t: Array) -> Quadrature:
         future = Quadrature(self.family(t), t.shape)

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -18,8 +19,11 @@ from semilog.losses._base import (
     check_labels,
     common_shape,
     each_block,
+    exported,
     labels,
+    read_only,
     refuse,
+    same_as,
 )
 from semilog.losses._smooth import Linex, ReverseEntropy
 
@@ -113,6 +117,7 @@ class _ArrayLoss(Loss):
             return self._values(*checked)
 
 
+@exported
 @dataclass(frozen=True)
 class Summed(Loss):
     """A loss of numbers summed over the last axis, such as ``Summed(ReverseEntropy())``."""
@@ -120,31 +125,34 @@ class Summed(Loss):
     loss: Loss
 
     truth_ndim = 1
+    truth_domain, action_domain = same_as("loss.truth_domain"), same_as("loss.action_domain")
+    _threadsafe = same_as("loss._threadsafe")
 
     def __post_init__(self) -> None:
         if not isinstance(self.loss, Loss) or self.loss.truth_ndim:
             raise TypeError(f"loss must be a loss of single numbers, got {self.loss!r}.")
-        self._set(truth_domain=self.loss.truth_domain, action_domain=self.loss.action_domain)
-        self._set(_threadsafe=self.loss._threadsafe)
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         self._check_truth("truth", truth)
         return self.loss(truth, action).sum(-1)
 
 
+@exported
 @dataclass(frozen=True, eq=False)
 class Quadratic(_ArrayLoss):
     """``(t - a)' Q (t - a)`` for a positive definite `matrix` Q."""
 
     matrix: ArrayLike
-    #: R such that the loss is the squared length of ``(t - a) @ R``.
-    root: Array = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        factor = cholesky("matrix", self.matrix)
-        if factor.ndim != 2:
-            raise ValueError(f"matrix must be one matrix, got shape {factor.shape}.")
-        self._set(matrix=np.asarray(self.matrix, float), root=factor)
+        if self.root.ndim != 2:
+            raise ValueError(f"matrix must be one matrix, got shape {self.root.shape}.")
+        self._set(matrix=np.asarray(self.matrix, float))
+
+    @cached_property
+    def root(self) -> Array:
+        """R such that the loss is the squared length of ``(t - a) @ R``."""
+        return read_only(cholesky("matrix", self.matrix))
 
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         array = super()._check_truth(name, values)
@@ -156,15 +164,17 @@ class Quadratic(_ArrayLoss):
         return squared_length((t - a) @ self.root)
 
 
+@exported
 @dataclass(frozen=True, eq=False)
 class Mahalanobis(Quadratic):
     """``(t - a)' inv(C) (t - a)``, the squared distance, for a covariance `matrix` C."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(root=np.linalg.inv(self.root).T)
+    @cached_property
+    def root(self) -> Array:
+        return read_only(np.linalg.inv(cholesky("matrix", self.matrix)).mT)
 
 
+@exported
 @dataclass(frozen=True)
 class NormalEntropy(_ArrayLoss):
     """The entropy loss of N(a, b²) for N(t, σ²). The last axis holds (mean, standard deviation).
@@ -204,6 +214,7 @@ class _CovarianceLoss(_ArrayLoss):
         return _Factored(values, cholesky(name, values))
 
 
+@exported
 @dataclass(frozen=True)
 class CovarianceSquared(_CovarianceLoss):
     """``tr((Σ - S)²)`` for a true covariance Σ and an estimate S."""
@@ -212,6 +223,7 @@ class CovarianceSquared(_CovarianceLoss):
         return squared_length(t.matrix - a.matrix, 2)
 
 
+@exported
 @dataclass(frozen=True)
 class CovarianceRelative(_CovarianceLoss):
     """``tr((Σ inv(S) - I)²)`` for a true covariance Σ and an estimate S."""
@@ -221,6 +233,7 @@ class CovarianceRelative(_CovarianceLoss):
         return np.fmin(total, np.inf)  # a NaN comes only from overflow
 
 
+@exported
 @dataclass(frozen=True)
 class Stein(_CovarianceLoss):
     """``tr(Σ inv(S)) - log det(Σ inv(S)) - p`` for a true covariance Σ and an estimate S."""
@@ -237,6 +250,7 @@ class Stein(_CovarianceLoss):
         return value[()]
 
 
+@exported
 @dataclass(frozen=True)
 class EigenvalueRatio(_CovarianceLoss):
     """The largest eigenvalue of Σ over that of S. It is 1, and not least, at S = Σ."""

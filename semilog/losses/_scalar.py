@@ -25,6 +25,7 @@ from semilog.losses._base import (
     check_number,
     common_shape,
     each_block,
+    exported,
     operand,
     refuse,
 )
@@ -53,6 +54,7 @@ def _check_costs(domain: Interval, **costs: Cost) -> None:
             check_number(name, cost, domain)
 
 
+@exported
 @dataclass(frozen=True)
 class WeightedSquared(ElementwiseLoss):
     """``weight(t) * (t - a)**2``. To fit with it, give `solve` ``weights=weight(y)``.
@@ -74,6 +76,7 @@ class WeightedSquared(ElementwiseLoss):
         return t, a, cost_at("weight", self.weight, t)
 
 
+@exported
 @dataclass(frozen=True)
 class Linear(ElementwiseLoss):
     """``k0 * (t - a)`` where t >= a, and ``k1 * (a - t)`` elsewhere: the loss behind quantiles.
@@ -97,6 +100,7 @@ class Linear(ElementwiseLoss):
         return t, a, cost_at("k0", self.k0, t), cost_at("k1", self.k1, t)
 
 
+@exported
 @dataclass(frozen=True)
 class Absolute(Linear):
     """``abs(truth - action)``."""
@@ -107,6 +111,7 @@ class Absolute(Linear):
     _operands = ElementwiseLoss._operands
 
 
+@exported
 @dataclass(frozen=True)
 class LogQuadratic(ElementwiseLoss):
     """``log(action / truth)**2``."""
@@ -127,6 +132,7 @@ class Swapped(ElementwiseLoss):
         return ()
 
 
+@exported
 @dataclass(frozen=True)
 class ScaleSquared(Swapped):
     """``(truth / action - 1)**2``."""
@@ -134,6 +140,7 @@ class ScaleSquared(Swapped):
     kind = KINDS["relative"]
 
 
+@exported
 @dataclass(frozen=True)
 class ScaleEntropy(Swapped):
     """``r - log r - 1`` with r = truth / action: the entropy loss for an exponential's mean."""
@@ -170,11 +177,13 @@ class Invariant(ElementwiseLoss):
         return values[()]
 
 
+@exported
 @dataclass(frozen=True)
 class LocationInvariant(Invariant):
     """``g(truth - action)``, for an elementwise function `g`."""
 
 
+@exported
 @dataclass(frozen=True)
 class ScaleInvariant(Invariant):
     """``g(truth / action)``, for an elementwise function `g`."""
@@ -183,6 +192,7 @@ class ScaleInvariant(Invariant):
     truth_domain = action_domain = POSITIVE
 
 
+@exported
 @dataclass(frozen=True)
 class ZeroOne(ElementwiseLoss):
     """The loss of a test. The action is 1 (or True) to reject the null hypothesis, else 0.
@@ -225,6 +235,7 @@ class ZeroOne(ElementwiseLoss):
         return (self.null.low, self.null.high) if isinstance(self.null, Interval) else ()
 
 
+@exported
 @dataclass(frozen=True)
 class ConfidenceSet(Loss):
     """1 where the set given as the action misses the truth, else 0. Its risk is 1 - coverage.

@@ -4,9 +4,17 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from semilog._core.elementwise import KINDS
-from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL, ElementwiseLoss, check_number
+from semilog.losses._base import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REAL,
+    ElementwiseLoss,
+    check_number,
+    exported,
+)
 
 
+@exported
 class SmoothLoss(ElementwiseLoss):
     """A loss that is smooth and convex in the action, which in a fit is the prediction."""
 
@@ -23,6 +31,7 @@ class SmoothLoss(ElementwiseLoss):
         return ()
 
 
+@exported
 @dataclass(frozen=True)
 class Semilog(SmoothLoss):
     """``(z - 1) log z`` with z = action / truth: the loss of least rectangles."""
@@ -31,6 +40,7 @@ class Semilog(SmoothLoss):
     truth_domain = action_domain = POSITIVE
 
 
+@exported
 @dataclass(frozen=True)
 class ModifiedSemilog(SmoothLoss):
     """``(z - 2) log z`` with z = action / truth. It is least, and negative, at z = 1.4547."""
@@ -44,6 +54,7 @@ class ModifiedSemilog(SmoothLoss):
         return 2.0
 
 
+@exported
 @dataclass(frozen=True)
 class Squared(SmoothLoss):
     """``(truth - action)**2``."""
@@ -51,6 +62,7 @@ class Squared(SmoothLoss):
     name, kind, signed_matrix = "squared", KINDS["squared"], True
 
 
+@exported
 @dataclass(frozen=True)
 class Relative(SmoothLoss):
     """``(action / truth - 1)**2``."""
@@ -59,6 +71,7 @@ class Relative(SmoothLoss):
     truth_domain, action_domain = POSITIVE, REAL
 
 
+@exported
 @dataclass(frozen=True)
 class ReverseEntropy(SmoothLoss):
     """``z - log z - 1`` with z = action / truth."""
@@ -67,6 +80,7 @@ class ReverseEntropy(SmoothLoss):
     truth_domain = action_domain = POSITIVE
 
 
+@exported
 @dataclass(frozen=True)
 class Poisson(SmoothLoss):
     """``t log(t / a) - t + a`` for truth t and action a. At t = 0 it is a, which may be 0."""
@@ -75,6 +89,7 @@ class Poisson(SmoothLoss):
     truth_domain = action_domain = NON_NEGATIVE
 
 
+@exported
 @dataclass(frozen=True)
 class Linex(SmoothLoss):
     """``exp(k e) - k e - 1`` with e = truth - action. For k > 0, falling short costs more."""
