@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 from semilog._arrays import Floats, first_few
 from semilog.losses import SmoothLoss
 
+_STUCK = (
+    "Add a column to X, or raise an upper bound of 0, so that something explains those rows; or "
+    "give a known background as offset. Pass invalid='omit' if they do not belong to the model."
+)
+_INFINITE = "Look for a division by 0 or an overflow, or pass invalid='omit' to leave those out."
+
 
 class Sample(NamedTuple):
     """Says that the rows given are only some of the faulty rows of a larger problem."""
@@ -45,40 +51,60 @@ def invalid_rows_error(
     invalid = (column("weights", 1) > 0) & (kept == 0)
     sample = sample or Sample(np.arange(len(y)), int(invalid.sum()), len(y))
     truth = column_of(y, problem, len(y), np.nan) + column("noise_floor", 0)
-    remedies = ["pass invalid='omit' to drop them"]
     if "low" in options:
         outside = ~((column("low", 0) < truth) & (truth < column("high", 0)))
         domain = "y is not strictly between its prediction_bounds"
+        stuck = "X is zero in every column that may be positive, so the prediction is out of bounds"
     else:
-        outside = (truth < 0 if loss.truth_domain.low_closed else truth <= 0) & (
-            loss.truth_domain.low == 0
-        )
+        outside = ~loss.truth_domain.contains(truth)
         shifted = "y + noise_floor" if "noise_floor" in options else "y"
         domain = f"{shifted} is outside {loss.truth_domain}, the domain of the {loss.name} loss"
-        if (invalid & outside).any():
-            if loss.of_ratio:
-                remedies.append("set noise_floor to the size of the noise, above -min(y)")
-            remedies.append("use loss='poisson' for counts or loss='squared' for signed data")
-    missing = ~np.isfinite(truth)
-    causes = {
-        "y is missing or infinite": missing,
-        domain: outside & ~missing,
-        "X is zero in every column that may be positive, so no theta can fit y": ~outside
-        & ~missing,
-    }
-    found = [
-        f"in row{'s' * (len(rows) > 1)} {first_few(rows, labels)}, {cause}"
-        for cause, where in causes.items()
-        if len(rows := sample.rows[invalid & where])
+        stuck = "X is zero in every column that may be positive, so no theta can fit y"
+    outside &= np.isfinite(truth)
+    causes = [
+        (domain, outside, _outside_remedy(truth[invalid & outside], loss, options)),
+        (stuck, np.isfinite(truth) & ~outside, _STUCK),
+        ("y is infinite", np.isinf(truth), _INFINITE),
+        ("y is missing", np.isnan(truth), "Pass invalid='omit' to leave out the missing readings."),
     ]
-    if (invalid & ~outside & ~missing).any():
-        remedies.append("give an offset for a known background")
+    found = {
+        f"in row{'s' * (len(rows) > 1)} {first_few(rows, labels)}, {cause}": remedy
+        for cause, where, remedy in causes
+        if len(rows := sample.rows[invalid & where])
+    }
     number = np.array([first_problem + problem])
     which = f" of column {first_few(number, targets)} of y" if y.ndim == 2 else ""
     return ValueError(
         f"{sample.n_faulty} of the {sample.n_rows} rows{which} cannot be fitted: "
-        f"{'; '.join(found)}. Remedies: {'; or '.join(remedies)}."
+        f"{'; '.join(found)}. {' '.join(found.values())}"
     )
+
+
+def _outside_remedy(values: Floats, loss: SmoothLoss, options: dict[str, Any]) -> str:
+    """Omission comes last: leaving out a low reading that was really taken biases theta upwards."""
+    if "low" in options:
+        remedy = "Widen those bounds until they enclose y."
+    elif not loss.of_ratio:
+        remedy = (
+            "Counts cannot be negative. If a background was subtracted, fit the raw counts and "
+            "give it as offset. For signed data, use loss='squared'."
+        )
+    else:
+        floor = (
+            "Raise noise_floor above -y in those rows"
+            if "noise_floor" in options
+            else "If the signal is lost in the noise there, set noise_floor"
+        )
+        other = (
+            "signed data, use loss='squared'"
+            if (values < 0).any()
+            else "counts, use loss='poisson'"
+        )
+        remedy = (
+            f"{floor}: a good value is the additive noise divided by the relative noise, and any "
+            f"y > -noise_floor is valid. For {other}."
+        )
+    return f"{remedy} Pass invalid='omit' only if these values stand for readings never taken."
 
 
 def conflict_error(
@@ -103,5 +129,5 @@ def conflict_error(
     return ValueError(
         "No theta was found that keeps every prediction strictly inside prediction_bounds. "
         f"The conflict is in row{'s' * (len(rows) > 1)} {first_few(rows, labels)} "
-        f"({len(rows)} in all). Widen their bounds, or give them weight 0."
+        f"({len(rows)} in all). Widen their bounds, or loosen lower, upper or total."
     )

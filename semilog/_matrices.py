@@ -1,6 +1,6 @@
 """Turning any kind of matrix into one that the kernels can read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,36 +161,68 @@ class Unusable(NamedTuple):
 
     def error(self, name: str, columns: Sequence[Any] | None = None) -> ValueError:
         n_entries, value, row, column = self
-        remedy = (
-            "Entries must be finite. Mend them, or give their rows weight 0."
-            if not np.isfinite(value)
-            else f"Entries must be at most {LARGEST:g} in size. Change the units."
-            if abs(value) > LARGEST
-            else "Entries must be non-negative, except under the squared and Linex losses. "
-            "Clip them at 0, or give their rows weight 0."
-        )
         return ValueError(
-            f"{name} has {n_entries} unusable entries; the first is {value:g}, in "
-            f"row {row}, column {first_few(np.array([column]), columns)}. {remedy}"
+            f"{name} has {n_entries} unusable entries; the first is {value:g}, in row {row}, "
+            f"column {first_few(np.array([column]), columns)}. {_remedy(name, value)}"
         )
+
+
+def _remedy(name: str, value: float) -> str:
+    if np.isnan(value) and name == "X":
+        return "Fill in the missing entries, or pass invalid='omit' to leave their rows out."
+    if not np.isfinite(value):
+        return "Entries must be finite. Look for a division by 0, an overflow or a gap upstream."
+    if abs(value) > LARGEST:
+        return f"Entries must be at most {LARGEST:g} in size. Change the units."
+    return (
+        "Entries must be non-negative under this loss. If X was centred or standardised, pass it "
+        "as it was before: its columns need no scaling. If its signs are real, use "
+        "loss='squared'. Only an entry that is negative by rounding or noise may be set to 0."
+    )
+
+
+def _stored(matrix: Matrix) -> tuple[Floats, NDArray[np.intp]]:
+    """The stored values, and their rows in a shape that broadcasts with them."""
+    if isinstance(matrix, CsrMatrix):
+        X = to_scipy(matrix)
+        return X.data, np.repeat(np.arange(matrix.n_rows), np.diff(X.indptr))
+    assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
+    return matrix.array, np.arange(matrix.n_rows)[:, None]
+
+
+def _is_wild(values: Floats, signed: bool) -> NDArray[np.bool_]:
+    return ~((values >= (-LARGEST if signed else 0)) & (values <= LARGEST))
+
+
+def _rows_with(matrix: Matrix, test: Callable[[Floats], Any]) -> NDArray[np.bool_]:
+    values, rows = _stored(matrix)
+    found = np.zeros(matrix.n_rows, bool)
+    found[np.broadcast_to(rows, values.shape)[test(values)]] = True
+    return found
+
+
+def rows_with_nan(matrix: Matrix) -> NDArray[np.bool_]:
+    return _rows_with(matrix, np.isnan)
+
+
+def wild_rows(matrix: Matrix, signed: bool) -> NDArray[np.bool_]:
+    """Those whose entries `check_entries` replaces, so that they have no prediction."""
+    return _rows_with(matrix, lambda values: _is_wild(values, signed))
 
 
 def find_unusable(
     matrix: Matrix, signed: bool, ignored: NDArray[np.bool_] | None
 ) -> tuple[Floats, NDArray[np.bool_], Unusable | None]:
     """Return the stored values, which of them are wild, and those outside the `ignored` rows."""
-    if isinstance(matrix, CsrMatrix):
-        X = to_scipy(matrix)
-        values, rows = X.data, np.repeat(np.arange(matrix.n_rows), np.diff(X.indptr))
-    else:
-        assert isinstance(matrix, DenseMatrix)  # an operator judges its own output
-        values, rows = matrix.array, np.arange(matrix.n_rows)[:, None]
-    wild = ~(np.abs(values) <= LARGEST) if signed else ~((values >= 0) & (values <= LARGEST))
+    values, rows = _stored(matrix)
+    wild = _is_wild(values, signed)
     counted = wild if ignored is None else wild & ~ignored[rows]
     if not counted.any():
         return values, wild, None
     place = np.unravel_index(np.argmax(counted), counted.shape)
-    i, j = (rows[place], X.indices[place]) if isinstance(matrix, CsrMatrix) else place
+    i, j = (
+        (rows[place], to_scipy(matrix).indices[place]) if isinstance(matrix, CsrMatrix) else place
+    )
     return values, wild, Unusable(int(counted.sum()), float(values[place]), int(i), int(j))
 
 

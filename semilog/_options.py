@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from sys import float_info
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,6 +16,8 @@ from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
 
 ROW_OPTIONS = ("weights", "noise_floor", "offset", "prediction_bounds")
+NON_NEGATIVE_RULE = "be finite and non-negative"
+_COMPILED = frozenset(map(type, BY_NAME.values()))
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,14 @@ def by_problem(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def as_loss(loss: Any) -> SmoothLoss:
+    if type(loss) in _COMPILED:
+        return cast(SmoothLoss, loss)
     if isinstance(loss, SmoothLoss):
-        return loss
+        raise TypeError(
+            f"loss is a {type(loss).__name__}, a subclass of one of semilog's losses. solve runs "
+            f"compiled formulas and would ignore its methods. Use {', '.join(map(repr, BY_NAME))}, "
+            "or minimise your own loss with scipy.optimize.minimize."
+        )
     if isinstance(loss, str) and loss in BY_NAME:
         return BY_NAME[loss]
     hint = " Call the class to make one." if isinstance(loss, type) else ""
@@ -74,14 +82,12 @@ def check_options(
 
 
 def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[str, Any]:
+    """Check all but their values, which matter only in the rows that count: see `screen_rows`."""
     options: dict[str, Any] = {
         name: shape.field(name, given[name], shape.n_rows)
         for name in ("weights", "noise_floor", "offset")
         if name in given
     }
-    for name, values in options.items():
-        weights = None if name == "weights" else options.get("weights")
-        _non_negative(name, values, weights, shape.origin)
     if "noise_floor" in options and not loss.of_ratio:
         ratios = ", ".join(repr(name) for name, other in BY_NAME.items() if other.of_ratio)
         raise ValueError(
@@ -96,45 +102,26 @@ def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[s
                 "prediction_bounds and noise_floor cannot be combined. A lower bound of -s has "
                 "the effect of a noise floor s."
             )
-        options["low"], options["high"] = _box(
-            given["prediction_bounds"], shape, options.get("weights")
-        )
+        options["low"], options["high"] = _box(given["prediction_bounds"], shape)
     return options
 
 
-def _non_negative(
-    name: str, values: NDArray[Any], weights: NDArray[Any] | None, origin: tuple[int, int] = (0, 0)
-) -> None:
+def out_of_range(values: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Mark what is not finite and non-negative, or return None after one quick pass if all is."""
     if values.dtype is FLOAT64 and values.flags.forc:
         valid = all_between(values.ravel("K"), 0, float_info.max)
     else:
         valid = not values.size or (values.min() >= 0 and values.max() < np.inf)
-    if not valid:
-        bad = _where_counted(~((values >= 0) & (values < np.inf)), weights)
-        refuse_entries(name, values, bad, "be finite and non-negative", origin)
+    return None if valid else ~((values >= 0) & (values < np.inf))
 
 
-def _where_counted(bad: NDArray[np.bool_], weights: NDArray[Any] | None) -> NDArray[np.bool_]:
-    """A row of weight 0 may hold anything."""
-    if weights is None or bad.ndim == 0:
-        return bad
-    counted = by_problem(weights) > 0
-    return bad & (counted if bad.ndim == 2 else counted.any(axis=1))
-
-
-def _box(bounds: Any, shape: Shape, weights: NDArray[Any] | None) -> tuple[Any, Any]:
+def _box(bounds: Any, shape: Shape) -> tuple[Any, Any]:
     try:
         low, high = bounds
     except (TypeError, ValueError) as error:
         raise ValueError("prediction_bounds must be a pair (a, b).") from error
     low = shape.field("prediction_bounds[0]", -np.inf if low is None else low, shape.n_rows)
     high = shape.field("prediction_bounds[1]", np.inf if high is None else high, shape.n_rows)
-    empty = ~(by_problem(low) < by_problem(high))
-    if weights is not None:
-        empty = empty & (by_problem(weights) > 0)
-    if empty.any():
-        row = shape.origin[0] + np.argmax(empty.any(axis=1))
-        raise ValueError(f"prediction_bounds=(a, b) needs a < b, which fails in row {row}.")
     return low, high
 
 
@@ -155,8 +142,11 @@ def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[st
     for name, values in options.items():
         if name == "upper":
             refuse_entries(name, values, ~(values >= 0), "be non-negative")
-        else:
-            _non_negative(name, values, options["prior_weight"] if name == "prior" else None)
+        elif (bad := out_of_range(values)) is not None:
+            if name == "prior" and bad.ndim:  # one of weight 0 may hold anything
+                weighted = by_problem(options["prior_weight"]) > 0
+                bad = bad & (weighted if bad.ndim == 2 else weighted.any(axis=1))
+            refuse_entries(name, values, bad, NON_NEGATIVE_RULE)
     if len(options.keys() & {"lower", "upper", "total", "prior"}) > 1:  # it takes two to conflict
         _check_region(options, shape)
     if "prior" in options:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
+from semilog._containers import any_wrapped, container
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, evaluation
 from semilog._core.csr import CsrMatrix
@@ -17,8 +18,8 @@ from semilog._core.objective import Objective
 from semilog._core.threads import max_threads
 from semilog._derivatives import Points
 from semilog._diagnosis import conflict_error, invalid_rows_error
-from semilog._frames import Axes, any_labelled, as_design
-from semilog._matrices import as_matrix, check_entries, is_clean
+from semilog._labels import Axes
+from semilog._matrices import as_matrix, check_entries, is_clean, wild_rows
 from semilog._options import Shape, as_loss, by_problem, check_options
 from semilog._result import (
     INFEASIBLE,
@@ -28,6 +29,7 @@ from semilog._result import (
     batch_result,
     warn_if_unfinished,
 )
+from semilog._screening import ignored_rows, screen_rows
 from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
 
@@ -39,11 +41,21 @@ _ZERO, _TOL = 0.0, 1e-8  # defaults, recognised by identity so that the plain ca
 class Problem:
     """Find theta >= 0 for which ``X @ theta`` is close to y.
 
-    A problem may share the caller's arrays and never changes them. If you change them, make a new
-    one. It is safe to use from several threads at once.
+    A problem never changes the caller's arrays, and is safe to use from several threads at once.
+    It keeps a reference to every argument, and reads these in place instead of copying them:
 
-    Any array may be a pandas or Polars frame or series. Labels are matched to those of X and y: the
-    same ones in another order are aligned, and any other disagreement is an error.
+    - X, if it is a contiguous float64 array, the float64 columns of a frame, an operator, or the
+      float64 values of a CSR matrix with sorted, distinct indices; likewise a CSR `l2_operator`;
+    - y and each option that is a float64 or float32 array, whatever its strides;
+    - a two-dimensional Dask y, which each call computes again.
+
+    They are checked only once. After changing one make a new problem, as the old one's answers
+    then mean nothing; or pass copies. A pickle holds the arguments as they are when it is written.
+
+    Any array may be a pandas, Polars or Dask frame or series, or an xarray DataArray. Labels are
+    matched to those of X and y: the same ones in another order are aligned, unless one side merely
+    counts from 0, and any other disagreement is an error. Masked entries are NaN. Quantities that
+    are compared, such as y and `offset`, must have the same unit.
 
     Parameters
     ----------
@@ -55,12 +67,14 @@ class Problem:
         shape (N, k), a column option (p, k), and `total` and `l2` shape (k,).
     loss : str or semilog.losses.SmoothLoss, default "semilog"
         ``"semilog"``, ``"modified"``, ``"squared"``, ``"relative"``, ``"reverse_entropy"``,
-        ``"poisson"``, ``"linex"``, or the matching object, such as ``Linex(k)``.
+        ``"poisson"``, ``"linex"``, or the matching object, such as ``Linex(k)``, but no subclass.
     weights : float or array_like of shape (N,), optional
-        Weight 2 equals repeating a row, and weight 0 deleting it, whatever it holds.
+        Weight 2 equals repeating a row, and weight 0 deleting it, whatever it holds. Weight 0 is
+        refused where it would lift a prediction bound.
     invalid : {"raise", "omit"}
         What to do with rows that no theta can fit: y is missing, masked or outside the loss's
-        domain, or the prediction is forced outside it.
+        domain, or the prediction is forced outside it. ``"omit"`` also leaves out the rows in
+        which X or a row option holds NaN.
     noise_floor : float or array_like of shape (N,), optional
         s >= 0 for a loss of the ratio z, which becomes ``(mu + s) / (y + s)``. Errors count as
         relative above s and as absolute below it, and any y > -s is valid.
@@ -97,6 +111,7 @@ class Problem:
     _labels: Any = None  # of its rows
     _targets: list[Any] | None = None  # of the columns of y
     _axes = Axes()
+    _wild_rows: NDArray[np.bool_] | None = None  # those of X that could not be read
     _first_problem = 0  # the number that errors give to the first column of y
 
     def __init__(
@@ -150,7 +165,7 @@ class Problem:
         self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
     ) -> None:
         self._arguments = X, y, loss, invalid, n_threads, given
-        if (given or not type(X) is type(y) is np.ndarray) and any_labelled(X, y, given):
+        if (given or not type(X) is type(y) is np.ndarray) and any_wrapped((X, y, *given.values())):
             X, y, given = self._match_labels(X, y, given)
         if type(loss) is str and loss in _COMPILED:
             self._loss, row_loss = _COMPILED[loss]
@@ -182,28 +197,31 @@ class Problem:
             raise _shape_error(matrix.n_rows, y.shape)
         self._y, self._batched = y, y.ndim == 2
         n_problems = y.shape[1] if self._batched else 1
-        self._options = (
-            check_options(given, self._loss, self._shape(matrix), threads) if given else {}
-        )
-        if not is_clean(matrix, self._loss.signed_matrix):
-            matrix = check_entries(
-                "X",
-                matrix,
-                threads,
-                signed=self._loss.signed_matrix,
-                ignored=ignored_rows(y, self._options, invalid == "omit"),
-                columns=self._names,
-            )
-        self._model = Model(matrix, y, row_loss, n_problems, threads, self._options)
+        self._options: dict[str, Any] = {}
+        if given or not is_clean(matrix, self._loss.signed_matrix):
+            matrix = self._check_values(matrix, given, threads, invalid == "omit")
+        self._model = Model(matrix, self._y, row_loss, n_problems, threads, self._options)
         self._workspaces: list[Objective] = []
         if not self._batched or (
             invalid == "raise" and n_problems and not self._model.is_plainly_valid()
         ):
             self._screen(invalid == "raise")
 
+    def _check_values(self, matrix: Any, given: dict[str, Any], threads: int, omit: bool) -> Any:
+        """Check the options and the entries of X. Return X without those that do not count."""
+        loss, shape, signed = self._loss, self._shape(matrix), self._loss.signed_matrix
+        options = self._options = check_options(given, loss, shape, threads)
+        self._y = screen_rows(matrix, self._y, options, loss, omit, shape.origin)
+        if is_clean(matrix, signed):
+            return matrix
+        self._wild_rows, ignored = wild_rows(matrix, signed), ignored_rows(self._y, options, loss)
+        return check_entries(
+            "X", matrix, threads, signed=signed, ignored=ignored, columns=self._names
+        )
+
     def _match_labels(self, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any]:
         axes = self._axes = Axes()
-        given = axes.match({"X": as_design(X), "y": y} | given)
+        given = axes.match({"X": X, "y": y} | given, apart=True)
         self._names, self._targets = axes.names("columns", "X"), axes.names("targets", "y")
         self._labels = axes.row_labels()
         return given.pop("X"), given.pop("y"), given
@@ -400,14 +418,17 @@ class Problem:
         return self._join(self._at(theta, space, Points.hessp, self._vector("v", v).T))
 
     def predict(self, theta: ArrayLike) -> Floats:
-        """Return ``X @ theta + offset``."""
+        """Return ``X @ theta + offset``, with NaN in any row of X that could not be used."""
         if self._batched and isinstance(matrix := self._model.matrix, DenseMatrix):
             with np.errstate(all="ignore"):  # one matrix product beats one for each problem
                 prediction = matrix.array @ self._vector("theta", theta)
                 if "offset" in self._options:
                     prediction += by_problem(self._options["offset"])
-            return prediction
-        return self._join(self._at(theta, "theta", Points.by_row, "prediction"))
+        else:
+            prediction = self._join(self._at(theta, "theta", Points.by_row, "prediction"))
+        if self._wild_rows is not None:
+            prediction[self._wild_rows] = np.nan
+        return prediction
 
     def row_losses(self, theta: ArrayLike) -> Floats:
         """Return each row's weighted loss, which is 0 for a row that does not count.
@@ -417,16 +438,8 @@ class Problem:
         return self._join(self._at(theta, "theta", Points.by_row, "losses"))
 
 
-def ignored_rows(y: NDArray[Any], options: dict[str, Any], omit: bool) -> NDArray[np.bool_]:
-    """The rows that count in no problem, whatever X holds there."""
-    counted = by_problem(options.get("weights", np.ones(()))) > 0
-    if omit:
-        counted = counted & np.isfinite(by_problem(y))
-    return np.broadcast_to(~counted.any(axis=1), len(y))
-
-
 def _is_dask(value: Any) -> bool:
-    return type(value).__module__.startswith("dask.array")
+    return container(value.__class__) == "dask array"
 
 
 def problem_class(X: Any, y: Any, *, solved_at_once: bool = False) -> type[Problem]:

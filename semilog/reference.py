@@ -1,8 +1,9 @@
 """A plain NumPy twin of the solver, for reading and for checking results.
 
 It shares no code with the compiled kernels, makes X dense, solves one problem at a time and
-hardly checks its input. Every part of the objective (the data under each loss, the prior and the
-penalties) is written as ``Σ w φ(Aθ + b)`` for a convex scalar function φ.
+hardly checks its input: it reads masks, but neither labels nor units. Every part of the objective
+(the data under each loss, the prior and the penalties) is written as ``Σ w φ(Aθ + b)`` for a convex
+scalar function φ.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import linalg, optimize
+
+from semilog._arrays import unwrapped
+from semilog._options import as_loss
 
 __all__ = ["Solution", "gradient", "hessian", "loss", "solve"]
 
@@ -60,6 +64,7 @@ class Solution(NamedTuple):
 
 
 def _dense(matrix: Any, dtype: DTypeLike) -> Array:
+    matrix = unwrapped("input", matrix)
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype)
 
 
@@ -88,11 +93,11 @@ class _Objective:
         dtype: DTypeLike = np.float64,
     ) -> None:
         def spread(value: Any, size: int, default: float = 0.0) -> Array:
-            return np.full(size, default if value is None else value, dtype)
+            return np.full(size, default if value is None else _dense(value, dtype), dtype)
 
-        X, y = _dense(X, dtype), np.ma.filled(np.ma.asarray(y, dtype), np.nan)
+        X, y = _dense(X, dtype), _dense(y, dtype)
         n, p = X.shape
-        name, k = getattr(loss, "name", loss), getattr(loss, "k", 1.0)
+        name, k = as_loss(loss).name, getattr(loss, "k", 1.0)
         w, s, offset = spread(weights, n, 1.0), spread(noise_floor, n), spread(offset, n)
         prior, prior_weight = spread(prior, p), spread(prior_weight, p)
         self.lower, self.total = spread(lower, p), total
@@ -100,17 +105,22 @@ class _Objective:
         # Rows of ratio losses keep low < μ < high: the noise floor is a lower bound of -s.
         low, high = (spread(end, n) for end in prediction_bounds or (-s, np.inf))
 
-        valid = np.isfinite(y)
+        valid = np.isfinite(y) & ~np.isnan(np.c_[X, w, s, offset, low, high]).any(axis=1)
+        bounded = (low < y) & (y < high) & ((low > 0) | (high < np.inf))
+        if prediction_bounds is not None and (lifted := np.flatnonzero(bounded & (w == 0))).size:
+            raise ValueError(f"Weight 0 would lift the prediction_bounds of rows {lifted}.")
         can_be_positive = (X[:, self.upper > 0] > 0).any(axis=1) | (offset > low)
         if name in _OF_RATIO:
             valid &= (low < y) & (y < high) & (can_be_positive | (name == "relative"))
         elif name == "poisson":
             valid &= (y == 0) | ((y > 0) & can_be_positive)
-        bad = np.flatnonzero((w > 0) & ~valid)
+        bad = np.flatnonzero((w != 0) & ~valid)
         if bad.size and invalid == "raise":
-            raise ValueError(f"No θ can fit rows {bad} of y. Pass invalid='omit' to drop them.")
+            raise ValueError(f"No θ can fit rows {bad} of y. semilog.Problem says why.")
         self.counted = (w > 0) & valid
         X, y, w, offset, low, high = (v[self.counted] for v in (X, y, w, offset, low, high))
+        if np.isinf(X).any():
+            raise ValueError("X must be finite in the rows that count.")
 
         # Each term is φ, whether φ needs z > 0, A, b and w.
         terms: list[tuple[Formula, bool, Array, Array, Array]] = []
@@ -127,10 +137,8 @@ class _Objective:
             terms.append((_linear, False, X[~seen], offset[~seen], w[~seen]))
         elif name == "squared":
             terms.append((_square, False, X, offset - y, w))
-        elif name == "linex":
-            terms.append((_linex, False, -k * X, k * (y - offset), w))
         else:
-            raise ValueError(f"Unknown loss {loss!r}.")
+            terms.append((_linex, False, -k * X, k * (y - offset), w))
         pulled = (prior > 0) & (prior_weight > 0)
         A = np.eye(p)[pulled] / prior[pulled, None]
         terms.append((_semilog, True, A, spread(0, len(A)), prior_weight[pulled]))

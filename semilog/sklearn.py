@@ -1,21 +1,26 @@
 """Least rectangles as a scikit-learn regressor, and its loss as a metric and a scorer."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from semilog._arrays import Floats, non_negative_number, real_array
+from semilog._arrays import Floats, non_negative_number, real_array, unwrapped
+from semilog._containers import container
 from semilog._extras import require
-from semilog._frames import Axes, Labelled, as_design
+from semilog._frames import Labelled, axes_of, is_labelled, split
+from semilog._labels import Axes, counts_from_zero
 from semilog._matrices import Columns, WithOnes
-from semilog._options import Shape, as_loss, by_problem, row_options
+from semilog._options import Shape, as_loss, by_problem
 from semilog._problem import Problem
 from semilog._result import Result
 from semilog._saved import State, stamped, unstamped
+from semilog._units import require_as_fitted
 from semilog.losses import Semilog, SmoothLoss
-from semilog.losses._base import POSITIVE, labels
+from semilog.losses._base import NON_NEGATIVE, POSITIVE
 
 require("sklearn", "sklearn")
 
@@ -41,6 +46,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         Fit a non-negative intercept, free of the bounds, prior and penalties.
     invalid : {"raise", "omit"}
         What to do with samples that no coefficients can fit, such as those with a missing y.
+        ``"omit"`` also leaves out those with NaN in X or in `sample_weight`.
     noise_floor, offset : float, optional
         As for :class:`semilog.Problem`, with one value for all samples. `predict` adds the offset.
     prediction_bounds : pair of floats, optional
@@ -79,6 +85,9 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
     """
 
     result_: Result
+    #: What new data must share with those of the fit, by the nouns and groups of `Axes`.
+    _dims: Mapping[str, Any] = MappingProxyType({})
+    _units: Mapping[str, str] = MappingProxyType({})
 
     def __init__(
         self,
@@ -132,7 +141,7 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         ----------
         X : array, sparse matrix or data frame, shape (n_samples, n_features)
         y : array_like of shape (n_samples,) or (n_samples, n_targets)
-            If X and y both have row labels, they are matched by label.
+            Its rows are paired with those of X by position, whatever their labels.
         sample_weight : array_like of shape (n_samples,) or (n_samples, n_targets), optional
             Weight 2 equals repeating a sample, and weight 0 deleting it.
 
@@ -140,15 +149,16 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
         -------
         self
         """
-        axes = Axes()
-        data = {"X": as_design(X), "y": y, "sample_weight": sample_weight}
-        given = axes.match(data | self._options())
+        X, axes = _loaded(X), Axes(rows_by_position=True)
+        data = {"X": X, "y": y, "sample_weight": sample_weight}
+        given = axes.match(data | self._options(), apart=True)
         # The solver scans the values as it reads them, so a check here would be a wasted pass.
         if type(design := given.pop("X")) is not Columns:
             design = self._check_features(design)
         validate_data(self, X, y, skip_check_array=True)
+        truth = unwrapped("y", given.pop("y"))
         truth = check_array(
-            given.pop("y"), ensure_2d=False, ensure_all_finite=False, estimator=self, input_name="y"
+            truth, ensure_2d=False, ensure_all_finite=False, estimator=self, input_name="y"
         )
         n_features, names = design.shape[1], axes.names("columns", "X")
         shape = Shape(len(truth), n_features, truth.shape[1] if truth.ndim == 2 else None)
@@ -173,6 +183,8 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
             max_iter=self.max_iter,
             max_time=self.max_time,
         )
+        self._dims = {noun: dim for noun, (dim, _) in axes.dims.items()}
+        self._units = {group: str(stated.unit) for group, stated in axes.units.items()}
         theta = self.result_.theta
         self.coef_ = theta[:n_features].T.copy()
         self.intercept_ = theta[n_features:].sum(axis=0)
@@ -182,8 +194,13 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """Return ``X @ coef_.T + intercept_``, plus any offset."""
         check_is_fitted(self, "coef_")
-        design = self._check_features(Axes().match_later("X", X))
+        X = _loaded(X)
+        require_as_fitted("X", X, self._units.get("X"))
+        parts = split("X", X) if is_labelled(X) else Labelled(X, ())
+        design = self._check_features(parts.values)
         validate_data(self, X, reset=False, skip_check_array=True)
+        if parts.labels:
+            design = self._in_fitted_order(parts._replace(values=design))
         assert_all_finite(design, input_name="X")
         return design @ self.coef_.T + (self.intercept_ + (self.offset or 0.0))
 
@@ -227,9 +244,16 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
             non_negative_number(name, options[name])
         return options
 
+    def _in_fitted_order(self, X: Labelled) -> Any:
+        """Match the labels that scikit-learn passes over: xarray's, and those that are not text."""
+        names, own = (self.result_.names or [])[: self.n_features_in_], X.labels[-1]
+        if own is None or counts_from_zero(own) or counts_from_zero(names):
+            names = []
+        return _axes_of_fit(self, columns=names).match_later("X", X)
+
     def _check_features(self, X: Any) -> Any:
         return check_array(
-            X,
+            unwrapped("X", X),
             accept_sparse=["csr", "csc", "coo"],
             ensure_all_finite=False,
             estimator=self,
@@ -249,9 +273,22 @@ class LeastRectanglesRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"{fault} in data passed to {type(self).__name__}: {error}") from None
 
 
+def _loaded(X: Any) -> Any:
+    """scikit-learn knows the feature names of a pandas frame, but not those of a Dask one."""
+    return X.compute() if container(X.__class__) == "dask frame" else X
+
+
+def _axes_of_fit(estimator: Any, **labels: list[Any] | None) -> Axes:
+    axes = Axes.of_fit(**labels)
+    axes.rows_by_position = True
+    if isinstance(estimator, LeastRectanglesRegressor):
+        axes.dims = {noun: (dim, "the fit") for noun, dim in estimator._dims.items()}
+    return axes
+
+
 def _check_weights(weights: Any, shape: Shape) -> Floats:
     weights = shape.field("sample_weight", weights, shape.n_rows)
-    if not row_options({"weights": weights}, Semilog(), shape)["weights"].any():
+    if not weights.any():
         raise ValueError("sample_weight is zero for every sample. Some must be positive.")
     return weights
 
@@ -288,6 +325,7 @@ def mean_semilog_loss(
     ----------
     y_true, y_pred : array_like of shape (n_samples,) or (n_samples, n_targets)
         y_true must be above ``-noise_floor``. A prediction that is not has an infinite loss.
+        Rows are paired by position, and columns that have labels by label.
     sample_weight : array_like of shape (n_samples,) or (n_samples, n_targets), optional
         A sample of weight 0 may hold anything.
     noise_floor : float, default 0
@@ -300,7 +338,9 @@ def mean_semilog_loss(
     0.3466
     """
     floor = non_negative_number("noise_floor", noise_floor)
-    given = Axes().match({"y": y_true, "y_pred": y_pred, "sample_weight": sample_weight})
+    given = Axes(rows_by_position=True).match(
+        {"y": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
+    )
     truth = by_problem(real_array("y_true", given["y"])) + floor
     action = by_problem(real_array("y_pred", given["y_pred"])) + floor
     if truth.shape != action.shape or truth.ndim > 2 or not truth.size:
@@ -309,8 +349,8 @@ def mean_semilog_loss(
             f"but they have {truth.shape} and {action.shape}."
         )
     weights = 1.0 if sample_weight is None else given["sample_weight"]
-    weights = by_problem(_check_weights(weights, Shape(len(truth), 0, truth.shape[1])))
-    weights = np.broadcast_to(weights, truth.shape)
+    weights = _check_weights(weights, Shape(len(truth), 0, truth.shape[1]))
+    weights = np.broadcast_to(by_problem(NON_NEGATIVE.check("sample_weight", weights)), truth.shape)
     truth, action = (np.where(weights > 0, values, 1.0) for values in (truth, action))
     POSITIVE.check("y_true + noise_floor" if floor else "y_true", truth)
     if (action <= 0).any():
@@ -323,16 +363,19 @@ def semilog_scorer(
 ) -> float:
     """Return minus the :func:`mean_semilog_loss` of any regressor, for use as ``scoring=``.
 
-    Unlike a scorer from ``make_scorer``, it matches the row labels of y to those of X.
+    Rows are paired by position. Unlike a scorer from ``make_scorer``, it matches the column labels
+    of y to the targets of a fitted :class:`LeastRectanglesRegressor`.
     """
     y, sample_weight = _as_predicted(estimator, X, y, sample_weight)
     return -mean_semilog_loss(y, estimator.predict(X), sample_weight=sample_weight)
 
 
 def _as_predicted(estimator: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
-    """Put y and its weights in the order of the estimator's predictions for X."""
+    """Put the targets of y and its weights in the order of the estimator's predictions for X."""
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     targets = getattr(getattr(last, "result_", None), "targets", None)
-    axes = Axes.of_fit(targets=targets)
-    given = axes.match({"X": Labelled(None, labels(X)[:1]), "y": y, "sample_weight": weights})
-    return given["y"], given["sample_weight"]
+    if isinstance(last, LeastRectanglesRegressor):
+        require_as_fitted("y", y, last._units.get("y"))
+    rows = Labelled(None, [None], axes_of(X)[1][:1] if container(X.__class__) == "xarray" else ())
+    given = _axes_of_fit(last, targets=targets).match({"X": rows, "y": y, "sample_weight": weights})
+    return unwrapped("y", given["y"]), unwrapped("sample_weight", given["sample_weight"])

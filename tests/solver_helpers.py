@@ -105,7 +105,8 @@ def draw_options(rng, X, y, theta, loss, chance=0.4):
         mu = X @ theta + options.get("offset", 0)
         low = np.minimum(y, mu) * rng.choice([-np.inf, 0, 0.7], n)
         high = np.maximum(y, mu) * np.where(low < 0, 1.3, rng.choice([1.3, np.inf], n))
-        options["prediction_bounds"] = (low, high)
+        deleted = options.get("weights", 1) == 0  # such a row may have no bounds
+        options["prediction_bounds"] = np.where(deleted, 0, low), np.where(deleted, np.inf, high)
     elif BY_NAME[loss].of_ratio and rng.random() < chance:
         options["noise_floor"] = rng.uniform(0, 0.5, n)
     return options

@@ -1,6 +1,10 @@
 """Input that must be refused with a clear error, and rows that must be left out."""
 
+import re
+
+import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -17,7 +21,9 @@ from solver_helpers import (
 )
 
 import semilog
+from semilog import losses, reference
 from semilog.losses._smooth import BY_NAME
+from semilog.sklearn import LeastRectanglesRegressor
 
 
 def spoiled(kind):
@@ -102,6 +108,11 @@ def test_bad_entries_of_x(loss, entry, invalid, convert):
     if entry < 0 and BY_NAME[loss].signed_matrix:
         assert_minimum(semilog.solve(convert(X), y, loss=loss, invalid=invalid), X, y, loss=loss)
         return
+    if np.isnan(entry) and invalid == "omit":
+        result = semilog.solve(convert(X), y, loss=loss, invalid=invalid)
+        assert result.n_omitted == 1
+        assert_minimum(result, np.delete(X, 17, axis=0), np.delete(y, 17), loss=loss)
+        return
     with pytest.raises(ValueError) as error:
         semilog.solve(convert(X), y, loss=loss, invalid=invalid)
     assert_mentions(error.value, "X", 17)
@@ -144,6 +155,58 @@ def test_malformed_arguments_are_named(name, arguments):
     with pytest.raises((ValueError, TypeError)) as error:
         semilog.solve(**{"X": X4, "y": Y4, **arguments})
     assert_mentions(error.value, name)
+
+
+@pytest.mark.parametrize("parent", [losses.SmoothLoss, *map(type, BY_NAME.values())])
+def test_subclass_of_a_loss_is_refused(parent):
+    class Robust(parent):
+        name = "squared"
+
+        def __call__(self, truth, action):
+            return np.abs(np.subtract(action, truth))
+
+    for call in [
+        lambda loss: semilog.solve(X4, Y4, loss=loss),
+        lambda loss: semilog.Problem(da.from_array(X4), Y4, loss=loss),
+        lambda loss: semilog.solve_many([(X4, Y4)], loss=loss),
+        lambda loss: LeastRectanglesRegressor(loss=loss).fit(X4, Y4),
+        lambda loss: reference.solve(X4, Y4, loss=loss),
+    ]:
+        with pytest.raises(TypeError, match="Robust, a subclass"):
+            call(Robust())
+
+
+LOW, SIGNED = [2, 0, 6, 5], [2, -1, 6, 5]
+REMEDIES = {  # the arguments, what must be said in this order, and what must not
+    "zero": ({"y": LOW}, "noise_floor.*additive noise divided.*'poisson'.*'omit' only", "squared"),
+    "negative": ({"y": SIGNED}, "noise_floor.*'squared'.*'omit' only", "poisson"),
+    "low floor": ({"y": SIGNED, "noise_floor": 0.5}, "Raise noise_floor.*'omit' only", "poisson"),
+    "negative count": ({"y": SIGNED, "loss": "poisson"}, "offset.*'omit' only", "'poisson'|floor"),
+    "outside its box": ({"prediction_bounds": (0, 5.5)}, "Widen.*'omit' only", "floor"),
+    "conflict": ({"prediction_bounds": (Y4 - 0.1, Y4 + 0.1)}, "Widen", "weight"),
+    "missing y": ({"y": [2, np.nan, 6, 5]}, "missing.*'omit'", "floor|offset"),
+    "empty row": ({"X": X4 * [0, 1]}, "Add a column.*offset.*'omit'", "floor"),
+    "missing X": ({"X": np.where(X4 == 2, np.nan, X4)}, "'omit'", "weight"),
+    "missing weight": ({"weights": [1, np.nan, 1, 1]}, r"weights\[1\].*'omit'", "floor"),
+    "infinite weight": ({"weights": [1, np.inf, 1, 1]}, "finite", "omit"),
+    "weight from y": ({"y": LOW, "weights": [1, np.inf, 1, 1]}, "y is outside", "weights"),
+    "centred X": ({"X": X4 - X4.mean(axis=0)}, "centred.*'squared'", "(?i)clip|weight"),
+    "complex X": ({"X": X4 + 1j}, "imaginary rows", "float"),
+    "complex CSR": ({"X": sparse.csr_array(X4 + 1j)}, "imaginary rows", "float"),
+    "complex frame": ({"X": pd.DataFrame(X4 + 1j)}, "imaginary rows", "float"),
+    "complex objects": ({"y": [None, *np.complex64(Y4[1:])]}, "imaginary rows", "float"),
+    "dates": ({"y": Y4.astype("M8[D]")}, "starting date", "float"),
+    "categories": ({"X": pd.DataFrame(X4, dtype="category")}, "indicator", "float"),
+    "penalty": ({"l2": 1, "l2_operator": [[1, np.nan]]}, "finite", "weight|omit"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("arguments", "said", "unsaid"), REMEDIES.values(), ids=REMEDIES)
+def test_remedies_suit_the_fault(arguments, said, unsaid):
+    with pytest.raises((TypeError, ValueError), match=said) as error:
+        semilog.solve(**{"X": X4, "y": Y4} | arguments)
+    assert not re.search(unsaid, str(error.value))
+    assert str(error.value).count("omit") <= 1
 
 
 @isolated

@@ -265,8 +265,8 @@ def test_columns_with_any_X(convert):
 
 
 def test_labels_are_matched_before_the_blocks_are_cut():
-    frame, weights = pd.DataFrame(X, columns=list("abcdef")), pd.Series(ROWS)[::-1]
-    result = semilog.solve(blocks(X), pd.Series(Y), weights=weights)
+    frame, weights = pd.DataFrame(X, ROWS + 1, list("abcdef")), pd.Series(ROWS, ROWS + 1)[::-1]
+    result = semilog.solve(blocks(X), pd.Series(Y, ROWS + 1), weights=weights)
     assert_same_fit(result, semilog.solve(X, Y, weights=ROWS))
     result = semilog.solve(frame, da.from_array(YS, (-1, 3)), weights=weights)
     assert_same_fit(result, semilog.solve(X, YS, weights=ROWS))

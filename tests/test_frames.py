@@ -197,7 +197,7 @@ def test_series_as_x_is_one_column():
     "index",
     [
         ROWS,
-        range(12),
+        range(1, 13),
         [*range(11), np.nan],
         pd.date_range("2020", periods=12),
         pd.MultiIndex.from_product([[1, 2, 3], list("abcd")]),
@@ -207,6 +207,29 @@ def test_series_as_x_is_one_column():
 def test_rows_in_another_order_are_aligned(index):
     y = pd.Series(Y, index).sample(frac=1, random_state=0)
     assert_same_fit(semilog.solve(pd.DataFrame(X, index), y), semilog.solve(X, Y))
+
+
+@pytest.mark.parametrize("default", [pd.RangeIndex(12), pd.Index(list(range(12)))], ids=repr)
+def test_labels_that_count_from_zero_settle_no_order(default):
+    shuffled = np.random.default_rng(0).permutation(12)
+    for rows, others in (default, shuffled), (shuffled, default):
+        with pytest.raises(ValueError, match=r"merely count from 0.*to_numpy"):
+            semilog.solve(pd.DataFrame(X, rows), pd.Series(Y, others))
+        with pytest.raises(ValueError, match="merely count from 0"):
+            semilog.solve(X, pd.Series(Y, rows), weights=pd.Series(RAMP, others))
+    with pytest.raises(ValueError, match="merely count from 0"):
+        semilog.solve(pd.DataFrame(X), Y, upper=pd.Series(THETA, [2, 0, 1]))
+    assert_same_fit(semilog.solve(pd.DataFrame(X, default), pd.Series(Y)), semilog.solve(X, Y))
+
+
+def test_a_list_of_series_is_a_frame():
+    rows = [row for _, row in FRAME.iterrows()]
+    result = semilog.solve(rows, Y, upper=pd.Series(THETA, NAMES)[::-1])
+    assert_same_fit(result, semilog.solve(X, Y, upper=THETA))
+    assert result.names == NAMES
+    rows[5] = rows[5][::-1]
+    with pytest.raises(ValueError, match=r"labels of X\[5\] disagree"):
+        semilog.solve(rows, Y)
 
 
 @pytest.mark.parametrize("matrix", [FRAME, X, sparse.csr_array(X), to_polars(FRAME)])

@@ -282,11 +282,11 @@ def test_few_rows_count_as_few_on_the_iterative_route(monkeypatch):
 
 
 def test_new_rows_and_problems_are_found_by_label():
-    frame = pd.DataFrame(X, columns=list("abc"))
-    ours = fitted(frame, pd.DataFrame({"u": Y, "v": 2 * Y}))
+    frame = pd.DataFrame(X, np.arange(len(X)) + 1, list("abc"))
+    ours = fitted(frame, pd.DataFrame({"u": Y, "v": 2 * Y}, frame.index))
     assert ours.summary(problem="v") == ours.summary(problem=1)
     assert_allclose(
-        ours.prediction_interval(frame[list("cab")], weights=pd.Series(WEIGHTS)[::-1]),
+        ours.prediction_interval(frame[list("cab")], weights=pd.Series(WEIGHTS, frame.index)[::-1]),
         ours.prediction_interval(X, weights=WEIGHTS),
     )
     with pytest.raises(ValueError, match="does not name one column of y"):

@@ -168,7 +168,8 @@ def test_simulate_rejects(changes, message):
 
 
 def test_labels_in_another_order_are_aligned():
-    shuffled = log_likelihood(pd.Series(Y), pd.Series(MU)[::-1])
+    rows, columns = np.arange(len(Y)) + 1, np.arange(len(THETA)) + 1
+    shuffled = log_likelihood(pd.Series(Y, rows), pd.Series(MU, rows)[::-1])
     assert shuffled == log_likelihood(Y, MU)
-    drawn = simulate(pd.DataFrame(X), pd.Series(THETA)[::-1], rng=0)
+    drawn = simulate(pd.DataFrame(X, columns=columns), pd.Series(THETA, columns)[::-1], rng=0)
     assert_allclose(drawn, simulate(X, THETA, rng=0))

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler
 from sklearn.utils import estimator_checks
 from solver_helpers import KNOWN_ANSWERS, X4, Y4, assert_close, make_problem, run_python
 
@@ -134,7 +134,7 @@ def test_several_outputs():
         assert_allclose(model.coef_[k], alone.coef_, rtol=1e-6)
         assert_allclose(model.predict(FRAME)[:, k], alone.predict(FRAME), rtol=1e-6)
     assert model.result_.targets == ["day", "night"]
-    assert model.score(FRAME, targets.iloc[::-1, ::-1]) == model.score(FRAME, targets.to_numpy())
+    assert model.score(FRAME, targets.iloc[:, ::-1]) == model.score(FRAME, targets.to_numpy())
 
 
 def test_warm_start():
@@ -147,17 +147,40 @@ def test_warm_start():
 
 
 def test_labels():
-    weights = np.linspace(1, 9, 60)
-    model = LeastRectanglesRegressor().fit(FRAME, pd.Series(Y)[::-1], pd.Series(weights)[::-1])
-    assert_allclose(model.coef_, LeastRectanglesRegressor().fit(X, Y, weights).coef_, rtol=1e-6)
+    model = LeastRectanglesRegressor().fit(FRAME, Y)
     assert_array_equal(model.feature_names_in_, NAMES)
     assert model.result_.names == [*NAMES, "intercept"]
     with pytest.raises(ValueError, match=r"Negative values.*column 1 \('gas'\)"):
         model.fit(FRAME.assign(gas=-1.0), Y)
     with pytest.raises(ValueError, match=r"row 0 \(100\)"):
         model.fit(FRAME.set_axis(range(100, 160)), np.r_[0, Y[1:]])
-    with pytest.raises(ValueError, match="labels of y disagree"):
-        model.fit(FRAME, pd.Series(Y, range(1, 61)))
+
+
+@pytest.mark.parametrize("ours", [range(60), range(100, 160)], ids=str)
+@pytest.mark.parametrize("theirs", [range(59, -1, -1), range(159, 99, -1), [7] * 60])
+def test_rows_pair_by_position(ours, theirs):
+    weights = np.linspace(1, 9, 60)
+    labelled = FRAME.set_axis(ours), pd.Series(Y, theirs), pd.Series(weights, theirs[::-1])
+    plain = FRAME, Y, weights
+    model, expected = (LeastRectanglesRegressor().fit(*data) for data in (labelled, plain))
+    assert_array_equal(model.coef_, expected.coef_)
+    assert model.score(*labelled) == model.score(*plain)
+    assert semilog_scorer(model, *labelled) == semilog_scorer(model, *plain)
+    assert mean_semilog_loss(pd.Series(Y, ours), pd.Series(Y, theirs)) == 0
+
+
+def test_a_shuffled_y_beside_a_renumbered_x():
+    shuffled = FRAME.assign(y=Y).sample(frac=1, random_state=0)
+    renumber = FunctionTransformer(lambda frame: frame.reset_index(drop=True))
+    pipeline = make_pipeline(renumber, LeastRectanglesRegressor()).fit(shuffled[NAMES], shuffled.y)
+    assert_allclose(pipeline[-1].coef_, LeastRectanglesRegressor().fit(X, Y).coef_, rtol=1e-6)
+
+
+def test_predict_matches_columns_whose_names_are_numbers():
+    frame = FRAME.set_axis([400, 500, 600], axis=1)
+    model = LeastRectanglesRegressor().fit(frame, Y)
+    for same in frame[[600, 400, 500]], pd.DataFrame(X):
+        assert_allclose(model.predict(same), model.predict(X))
 
 
 def test_missing_targets_can_be_omitted():
@@ -193,7 +216,7 @@ def test_grid_search_over_a_pipeline_in_two_processes():
     assert search.best_index_ == 1
     serial = cross_val_score(search.best_estimator_, FRAME, Y, scoring=semilog_scorer, cv=3)
     assert_allclose(search.best_score_, serial.mean())
-    assert search.score(FRAME, pd.Series(Y)[::-1]) == search.score(FRAME, Y)
+    assert search.score(FRAME, pd.Series(Y, range(60)[::-1])) == search.score(FRAME, Y)
 
 
 def test_metric_and_scorer():
@@ -202,8 +225,6 @@ def test_metric_and_scorer():
     score = semilog_scorer(model, X, Y, sample_weight=weights)
     assert_allclose(score, -model.result_.loss / weights.sum())
     assert_allclose(mean_semilog_loss([[0, 1]], [[1, 1]], noise_floor=1), np.log(2) / 2)
-    assert semilog_scorer(model, X, pd.Series(Y), pd.Series(weights)[::-1]) == score
-    assert mean_semilog_loss(pd.Series(Y), pd.Series(Y)[::-1]) == 0
     assert mean_semilog_loss([1, 2], [1, 0]) == np.inf
     assert mean_semilog_loss([1, np.nan], [1, 0], sample_weight=[1, 0]) == 0
     for y_true, y_pred, message in [

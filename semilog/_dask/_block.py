@@ -16,9 +16,17 @@ from semilog._core.matrix import Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._dask._graphs import Answer, pool
 from semilog._diagnosis import column_of
-from semilog._matrices import LARGEST, Unusable, as_matrix, check_entries, find_unusable, to_scipy
+from semilog._matrices import (
+    LARGEST,
+    Unusable,
+    as_matrix,
+    check_entries,
+    find_unusable,
+    to_scipy,
+    wild_rows,
+)
 from semilog._options import Shape, row_options
-from semilog._problem import ignored_rows
+from semilog._screening import ignored_rows, screen_rows
 from semilog.losses import SmoothLoss
 
 #: In place of theta: the quadratic model about a perfect fit.
@@ -66,18 +74,20 @@ def make_block(
         if found != ((shape.n_rows, shape.n_cols), declared):
             raise ValueError(
                 f"The chunks of X and y that begin in row {first_row} have shapes {found}, which "
-                "is not what the arrays declare. Mend their chunks attribute."
+                "is not what the arrays declare. Call compute_chunk_sizes() on them."
             )
         options = row_options(given, loss, shape)
+        y = screen_rows(matrix, y, options, loss, omit, shape.origin)
     except (TypeError, ValueError) as error:
         return Refusal(error.with_traceback(None))  # which would keep the chunks alive
+    wild = None
     # Entries that are all tiny are no fault in one block; the driver judges X as a whole.
     if not matrix.finite or matrix.largest > LARGEST or (matrix.has_negatives and not signed):
-        ignored = ignored_rows(y, options, omit)
+        wild, ignored = wild_rows(matrix, signed), ignored_rows(y, options, loss)
         if unusable := find_unusable(matrix, signed, ignored)[2]:
             return Refusal(unusable._replace(row=first_row + unusable.row))
         matrix = check_entries("X", matrix, 1, signed=signed, ignored=ignored)
-    return Block(matrix, y, options, loss, first_row)
+    return Block(matrix, y, options, loss, first_row, wild)
 
 
 def _side_by_side(chunks: Sequence[Any]) -> Matrix:
@@ -103,11 +113,12 @@ class Block:
     """
 
     def __init__(
-        self, matrix: Matrix, y: Any, options: dict[str, Any], loss: SmoothLoss, first_row: int
-    ) -> None:
+        self, matrix: Matrix, y: Any, options: dict[str, Any], loss: SmoothLoss, first_row: int,
+        wild_rows: Any,
+    ) -> None:  # fmt: skip
         self.matrix = cast(CsrMatrix | DenseMatrix, matrix)  # a block is never an operator
         self.y, self.options = y, options
-        self.loss, self.first_row = loss, first_row
+        self.loss, self.first_row, self.wild_rows = loss, first_row, wild_rows
         n_problems = y.shape[1] if y.ndim == 2 else 1
         self.term = BlockTerm(Model(matrix, y, RowLoss(loss), n_problems, 1, options))
         self.lock = Lock()
@@ -118,7 +129,7 @@ class Block:
 
     def __reduce__(self) -> tuple[Any, ...]:
         X = to_scipy(self.matrix) if isinstance(self.matrix, CsrMatrix) else self.matrix.array
-        return _restore, (X, self.y, self.options, self.loss, self.first_row)
+        return _restore, (X, self.y, self.options, self.loss, self.first_row, self.wild_rows)
 
     def __sizeof__(self) -> int:
         """Dask reads this to keep tasks with their blocks."""
@@ -189,7 +200,10 @@ class Block:
         return self.term.separable()
 
     def predict(self, state: State, theta: Floats) -> Answer:
-        return self._by_row(state, theta, "prediction")
+        answer = self._by_row(state, theta, "prediction")
+        if self.wild_rows is not None:
+            answer["rows"][self.wild_rows] = np.nan
+        return answer
 
     def row_losses(self, state: State, theta: Floats) -> Answer:
         return self._by_row(state, theta, "losses")

@@ -100,7 +100,8 @@ class RowBlockProblem(Problem):
         sample = self._faulty_rows(_state(objective, problem), None)
         return invalid_rows_error(
             sample["y"][:, None] if self._batched else sample["y"], 0, sample["kept"], self._loss,
-            sample, None, sample=Sample(sample["row"], count, len(self._y)), first_problem=problem,
+            sample, self._labels, self._targets, first_problem=problem,
+            sample=Sample(sample["row"], count, len(self._y)),
         )  # fmt: skip
 
     def _conflict(self, theta: Floats) -> ValueError:
@@ -108,7 +109,7 @@ class RowBlockProblem(Problem):
         evaluation.load(objective, 0)
         sample = self._faulty_rows(_state(objective, 0), theta)
         return conflict_error(
-            sample["prediction"], sample["y"], sample["kept"], sample, None, sample["row"]
+            sample["prediction"], sample["y"], sample["kept"], sample, self._labels, sample["row"]
         )
 
 

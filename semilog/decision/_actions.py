@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import wrightomega
 
 from semilog import losses
+from semilog._labels import check_labels
 from semilog.decision._beliefs import (
     Belief,
     Distribution,
@@ -23,7 +24,6 @@ from semilog.losses._base import (
     REAL,
     Array,
     Loss,
-    check_labels,
     common_shape,
     labels,
     operand,

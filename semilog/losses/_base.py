@@ -1,7 +1,7 @@
 """What every loss has in common: its domain, its checks and its evaluation in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import inf, nextafter
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from semilog._arrays import real_array, refuse_entries
 from semilog._core.elementwise import KINDS, all_between, count_parts, each_part, evaluate
-from semilog._frames import Axis
+from semilog._labels import check_pair
 from semilog._saved import State, attributes, public, stamped, unstamped
 
 Array = NDArray[Any]
@@ -158,13 +158,6 @@ def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
 def labels(values: Any) -> list[Any]:
     """The axes of a pandas object; other arrays have none."""
     return list(getattr(values, "axes", ()))
-
-
-def check_labels(owner: str, ours: Sequence[Any], name: str, theirs: Sequence[Any]) -> None:
-    """Refuse to pair pandas axes by position, from the last one back, if their labels differ."""
-    for own, other in zip(ours[::-1], theirs[::-1], strict=False):
-        if (axis := Axis("labels", owner, own)).order(name, other) is not None:
-            raise axis.mismatch(name, other, "They are in another order")
 
 
 def each_block(
@@ -315,7 +308,7 @@ class ElementwiseLoss(Loss):
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         t, a = operand("truth", truth), operand("action", action)
         if t is not truth and a is not action:
-            check_labels("truth", labels(truth), "action", labels(action))
+            check_pair("truth", truth, "action", action)
         try:
             values = self._values(t, a)
         except ValueError:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from semilog._arrays import real_array
 from semilog._core.elementwise import KINDS, evaluate
+from semilog._labels import check_pair
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,
@@ -199,6 +200,7 @@ class _Anchored(Loss):
         return array
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        check_pair("truth", truth, "action", action)
         truth, action = self._check_truth("truth", truth), real_array("action", action)
         from_truth = np.einsum("...i->...", self.deviance(truth, action))
         from_data = np.einsum("...i->...", self.deviance(self.data, action))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semilog._labels import check_pair
 from semilog.losses._base import (
     REAL,
     Array,
@@ -46,6 +47,7 @@ class Integrated(Loss):
         return in_blocks(fill, t, a, size=512)  # each pair takes some hundreds of nodes
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
+        check_pair("truth", truth, "action", action)
         t, a = self._check_truth("truth", truth), self.action_domain.check("action", action)
         common_shape(truth=t.shape, action=a.shape)
         values = self._values(t, a)

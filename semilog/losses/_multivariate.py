@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import real_array
+from semilog._labels import check_pair
 from semilog.losses._base import (
     BLOCK,
     REAL,
     Array,
     Loss,
-    check_labels,
     common_shape,
     each_block,
     exported,
-    labels,
     read_only,
     refuse,
     same_as,
@@ -102,7 +101,7 @@ class _ArrayLoss(Loss):
         return np.concatenate(each_block(work, shape[0], step, cost))
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
-        check_labels("truth", labels(truth), "action", labels(action))
+        check_pair("truth", truth, "action", action)
         t, a = real_array("truth", truth), real_array("action", action)
         if t.shape[-1:] == a.shape[-1:] and t.size and a.size and max(t.size, a.size) > 2 * BLOCK:
             with suppress(ValueError):  # raised again below, with its place in the whole stack

@@ -9,7 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import real_array
+from semilog._containers import is_wrapped
 from semilog._core.elementwise import KINDS, evaluate
+from semilog._frames import axes_of
+from semilog._labels import check_labels
+from semilog._units import common_unit
 from semilog.losses._base import (
     BLOCK,
     NON_NEGATIVE,
@@ -258,6 +262,9 @@ class ConfidenceSet(Loss):
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         if self.contains is not None:
             return np.logical_not(self.contains(REAL.check("truth", truth), action)).astype(float)
+        if is_wrapped(truth) and is_wrapped(action):
+            common_unit({"truth": truth, "action": action})
+            check_labels("truth", axes_of(truth)[0], "action", axes_of(action)[0][:-1])
         truths, ends = operand("truth", truth), np.asarray(operand("action", action))
         if ends.shape[-1:] != (2,):
             raise ValueError(f"action must hold (low, high) on its last axis, got {ends.shape}.")

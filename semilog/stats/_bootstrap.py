@@ -41,7 +41,7 @@ def refit(fit: Fit, slack: Floats, chosen: Any, count: int, seed: Any) -> Floats
         weights *= units[origin]
         problem = Problem(
             fit.X,
-            fit.y[origin].T,
+            np.where(fit.counted, fit.y, np.nan)[origin].T,
             loss=fit.problem._loss,
             weights=weights.T,
             lower=fit.lower[origin].T,

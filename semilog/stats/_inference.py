@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semilog._arrays import Floats, whole_number
-from semilog._frames import Axes
+from semilog._labels import Axes
 from semilog.stats import _bootstrap, _prediction
 from semilog.stats._covariance import Covariance
 from semilog.stats._fitted import Fit
@@ -199,7 +199,9 @@ class Inference:
 
     def _match(self, **new: Any) -> Any:
         """Put frames in the order of the fit's columns and targets, and of the new X's rows."""
+        fitted = self._fit.problem._axes
         axes = Axes.of_fit(columns=self._columns, targets=self._fit.problem._targets)
+        axes.dims, axes.units = dict(fitted.dims), dict(fitted.units)
         return axes.match(new).values()
 
     def summary(self, alpha: float = 0.05, *, problem: Any = 0) -> str:
