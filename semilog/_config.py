@@ -23,7 +23,7 @@ def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, Any] |
         "simd_available": dispatch.levels,
         "vector_math": dispatch.vector_math,
         "openmp": threads.has_openmp,
-        "threads": threads.max_threads(),
+        "threads": min(threads.max_threads(), threads.cores()),
     }
     if mode == "dicts":
         return config

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from semilog._arrays import FLOAT64, Floats, first_few, real_array
 from semilog._core.csr import CsrMatrix
 from semilog._core.dense import DenseMatrix
+from semilog._core.host import require_memory
 from semilog._core.matrix import Matrix
 from semilog._core.transposition import to_rows
 
 #: The largest entry must lie between this and its reciprocal, so that its square is a float.
 LARGEST = 1e140
+#: The least that the work vectors of a solve take, in bytes for each row and for each column.
+ROW_BYTES, COLUMN_BYTES = 32, 128
 
 
 class Columns(NamedTuple):
@@ -49,10 +52,14 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
                 matrix = as_matrix(name, held, threads)
                 if is_clean(matrix, signed):
                     return matrix
+            _check_size(name, X.shape)
             return as_operator(name, X, signed)
         X = real_array(name, X)
     _check_shape(name, X.shape)
-    return DenseMatrix(X if X.flags.forc else np.ascontiguousarray(X), threads)
+    if not X.flags.forc:
+        _check_size(name, X.shape, n_copied=X.size)
+        X = np.ascontiguousarray(X)
+    return DenseMatrix(X, threads)
 
 
 def to_scipy(matrix: CsrMatrix) -> sp.csr_array:
@@ -76,8 +83,19 @@ def _check_shape(name: str, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} needs at least one row and one column, but its shape is {shape}.")
 
 
+def _check_size(name: str, shape: tuple[int, ...], n_copied: int = 0) -> None:
+    """A sparse matrix, an operator or a broadcast view can have any shape at no cost."""
+    n_rows, n_cols = map(int, shape)
+    require_memory(
+        ROW_BYTES * n_rows + COLUMN_BYTES * n_cols + FLOAT64.itemsize * n_copied,
+        f"{name}, of shape ({n_rows}, {n_cols}),",
+        "If its indices are hashes or IDs, renumber them: numpy.unique(ids, return_inverse=True).",
+    )
+
+
 def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
     _check_shape(name, X.shape)
+    _check_size(name, X.shape)
     if X.format == "csr":
         matrix = _wrap_compressed(name, X, X.shape, threads)
         if matrix.canonical:

@@ -15,6 +15,7 @@ from semilog._core.csr import CsrMatrix
 from semilog._core.dense import DenseMatrix
 from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
+from semilog._core.sharing import protect
 from semilog._core.threads import max_threads
 from semilog._derivatives import Points
 from semilog._diagnosis import conflict_error, invalid_rows_error
@@ -96,7 +97,8 @@ class Problem:
     prediction_bounds : pair (a, b) of floats or arrays of shape (N,), optional
         Keep a < mu < b, given a < y < b. Only for the semilog loss.
     n_threads : int, optional
-        The most threads to use. By default what OpenMP allows: ``OMP_NUM_THREADS``, or every core.
+        The most threads to use. By default ``OMP_NUM_THREADS``, or the cores that the process's
+        affinity and CPU quota allow.
 
     Examples
     --------
@@ -113,6 +115,7 @@ class Problem:
     _axes = Axes()
     _wild_rows: NDArray[np.bool_] | None = None  # those of X that could not be read
     _first_problem = 0  # the number that errors give to the first column of y
+    _exposed = True  # whether the caller can change its arrays before our last use of them
 
     def __init__(
         self,
@@ -201,6 +204,8 @@ class Problem:
         if given or not is_clean(matrix, self._loss.signed_matrix):
             matrix = self._check_values(matrix, given, threads, invalid == "omit")
         self._model = Model(matrix, self._y, row_loss, n_problems, threads, self._options)
+        if self._exposed:
+            self._pins = protect(self._model)
         self._workspaces: list[Objective] = []
         if not self._batched or (
             invalid == "raise" and n_problems and not self._model.is_plainly_valid()

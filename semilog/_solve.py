@@ -1,6 +1,5 @@
 """The functions that check a problem and solve it in one call."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 from semilog._arrays import whole_number
 from semilog._controls import Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, queue
-from semilog._core.threads import max_threads
+from semilog._core.threads import cores, max_threads
 from semilog._problem import _TOL, Problem, problem_class
 from semilog._result import Result, Status, warn_if_unfinished
 
@@ -45,7 +44,7 @@ def solve(
     >>> result.theta.round(4)
     array([1.79  , 2.9351])
     """
-    return _problem_of(X, y, options, None, True)._solve(
+    return _problem_of(X, y, options, None, True, callback is not None)._solve(
         theta0, method, tol, max_iter, max_time, callback, progress, None
     )
 
@@ -91,7 +90,7 @@ def solve_many(
     items = list(problems)
     starts = _starts(theta0, len(items))
     results: list[Result] = []
-    team = min(threads, len(items), os.cpu_count() or 1)  # more would only crowd out the checking
+    team = min(threads, len(items), cores())
 
     def with_time_left() -> Controls:
         left = None if deadline is None else max(0.0, deadline - time.monotonic())
@@ -123,12 +122,18 @@ def solve_many(
 
 
 def _problem_of(
-    X: Any, y: Any, options: dict[str, Any], threads: int | None, solved_at_once: bool
+    X: Any,
+    y: Any,
+    options: dict[str, Any],
+    threads: int | None,
+    solved_at_once: bool,
+    exposed: bool,
 ) -> Problem:
     """``Problem(X, y, **options)`` by the shortest way, which shows in a small solve."""
     plain = type(X) is type(y) is np.ndarray
     kind = Problem if plain else problem_class(X, y, solved_at_once=solved_at_once)
     problem = object.__new__(kind)
+    problem._exposed = exposed
     if options:
         options = {"n_threads": threads, **options}
         Problem.__init__(problem, X, y, **options)
@@ -143,7 +148,7 @@ def _as_job(
     """Check item k. Return whether it is small, and what its way of solving takes."""
     try:
         if isinstance(item, (tuple, list)) and len(item) == 2:
-            item = _problem_of(item[0], item[1], options, threads, False)
+            item = _problem_of(item[0], item[1], options, threads, False, not may_share)
         elif not isinstance(item, Problem):
             raise TypeError(f"expected a Problem or a pair (X, y), got {type(item).__name__}.")
         elif options:

@@ -25,7 +25,7 @@ numpy = declare_dependency(
 modules = [
   'dispatch', 'memory', 'threads', 'queue', 'lapack', 'linalg',
   'matrix', 'dense', 'csr', 'foreign', 'transposition',
-  'model', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
+  'model', 'sharing', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
   'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
   'correlations', 'neighbours', 'working_set', 'preconditioner', 'quasi_newton',
   'strategy', 'track', 'solver', 'driver', 'evaluation', 'elementwise', 'api',

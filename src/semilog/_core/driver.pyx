@@ -1,22 +1,28 @@
-"""Python's way into the solver: one problem, a batch that shares X, or a stream of problems."""
+"""Python's way into the solver: one problem, a batch that shares X, or unrelated problems."""
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, NAN
 
 import numpy as np
 
 from semilog._core.history cimport Record
-from semilog._core.memory cimport Arena, Spacer, copy, fill
+from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.model cimport Model, field_of
 from semilog._core.objective cimport Objective
-from semilog._core.queue cimport Queue, Team, is_small
+from semilog._core.queue cimport Queue, is_small
 from semilog._core.solver cimport INFEASIBLE, NO_DATA, Outcome, Settings, Solver
-from semilog._core.threads cimport fetch_add, now, peek, publish
+from semilog._core.threads cimport now
 
 from semilog._core.strategy import ROUTES
 
 cnp.import_array()
+
+
+cdef extern from "Python.h" nogil:
+    PyObject* item_at "PyList_GET_ITEM"(PyObject* items, Py_ssize_t k)
+
 
 OUTCOME = np.dtype(
     [("loss", "f8"), ("optimality", "f8"), ("gap", "f8"), ("n_iter", "i8"), ("n_omitted", "i8"),
@@ -25,6 +31,10 @@ OUTCOME = np.dtype(
 )
 # A solve that costs less is over before the GIL, or its memory, could pass between two threads.
 cdef double BRIEF = 4e3
+# Unrelated problems hold their memory until their round ends, so a round is only as long as it
+# takes to keep threads evenly busy. For each thread it has these problems, and these nanoseconds.
+cdef Py_ssize_t ROUND_PROBLEMS = 8
+cdef double ROUND_COST = 3e5
 
 
 cdef Settings settings_from(controls, theta0, bint record) except *:
@@ -102,114 +112,64 @@ def solve_batch(Model model not None, controls, theta0, progress):
     cdef bint small = is_small(model)
     batch.first = Objective(model, 1 if small else model.threads)
     threads = model.threads if small and not batch.settings.observer else 1
+    batch.widest = model.n_cols
     batch.share_out(model.n_problems, solve_cost(batch.first), threads)
     if progress is not None:
         progress(model.n_problems)
     return theta.T, outcomes
 
 
-cdef struct Slot:
-    void* solver
-    Settings settings
-    Outcome outcome
-    Py_ssize_t claims  # 0 from when it is offered until a thread takes it
-    Py_ssize_t solved
-    Spacer spacer
+@cython.final
+@cython.no_gc
+cdef class Job:
+    cdef Solver solver
+    cdef Settings settings
+    cdef Outcome outcome
+    cdef object theta0, tag
 
 
 @cython.final
-cdef class Stream(Team):
-    """The leading thread checks problems in Python, while the others solve those it has offered.
+cdef class Round(Queue):
+    """Unrelated problems, which one thread checks and then all threads solve."""
 
-    Problems pass through a short ring of slots, so their memory is reused while still in cache.
-    """
+    cdef list jobs
+    cdef double cost
 
-    cdef object jobs, make_result
-    cdef list results
-    cdef list held  # what each slot points into
-    cdef Settings settings
-    cdef Slot* slots
-    cdef Py_ssize_t n_slots
-    cdef Py_ssize_t closed
+    cdef Job add(self, Objective objective):
+        cdef Job job = Job.__new__(Job)
+        if not objective.is_serial():
+            objective = Objective(objective.model, 1)
+        objective.watch.cancelled = &self.cancelled
+        job.solver = Solver(objective, Arena())
+        self.jobs.append(job)
+        self.cost += solve_cost(objective)
+        self.widest = max(self.widest, objective.p)
+        return job
 
-    cdef int work(self, bint leading) except -1:
-        cdef double since = now()
-        cdef Py_ssize_t k = 0
-        if leading:
-            try:
-                return self.lead()
-            finally:
-                fetch_add(&self.closed, 1)
-        with nogil:
-            while not peek(&self.closed):
-                k = self.solve_next(k + 1)
-                if k >= 0:
-                    since = now()
-                else:
-                    self.idle(since, False)
-        return 0
+    cdef object workspace(self, bint leading):
+        return self.jobs
 
-    cdef Py_ssize_t solve_next(self, Py_ssize_t first) except -2 nogil:
-        """Solve the next problem on offer from slot `first` on, and return its slot, or -1."""
-        cdef Py_ssize_t k
-        cdef Slot* slot
-        for k in range(first, first + self.n_slots):
-            slot = self.slots + k % self.n_slots
-            if not peek(&slot.claims) and not fetch_add(&slot.claims, 1):
-                (<Solver>slot.solver).solve(0, &slot.settings, &slot.outcome)
-                fetch_add(&slot.solved, 1)
-                return k % self.n_slots
-        return -1
+    cdef int do(self, void* jobs, Py_ssize_t k) except -1 nogil:
+        cdef void* job = item_at(<PyObject*>jobs, k)
+        return (<Job>job).solver.solve(0, &(<Job>job).settings, &(<Job>job).outcome)
 
-    cdef int lead(self) except -1:
-        cdef Py_ssize_t k, count = 0
-        cdef Objective objective
-        cdef Solver solver
-        cdef Slot* slot
-        for objective, theta0, tag in self.jobs:
-            if not objective.is_serial():
-                objective = Objective(objective.model, 1)
-            k, slot = count % self.n_slots, self.slots + count % self.n_slots
-            solver = Solver(objective, Arena())
-            self.held[k] = solver, theta0, tag
-            objective.watch.cancelled = &self.cancelled
-            slot.solver, slot.settings, slot.solved = <void*>solver, self.settings, 0
-            slot.settings.theta0 = field_of(theta0)
-            if solve_cost(objective) < BRIEF:
-                solver.solve(0, &slot.settings, &slot.outcome)
-                slot.solved = 1
+    cdef int finish(self, int threads, make_result, list results) except -1:
+        cdef Job job
+        cdef Py_ssize_t size = len(self.jobs)
+        if size == 1:
+            if self.cost < BRIEF:
+                self.do(<void*>self.jobs, 0)
             else:
-                publish(&slot.claims, 0)
-            count, solver = count + 1, None
-            while self.done < count and (
-                count - self.done == self.n_slots
-                or peek(&self.slots[self.done % self.n_slots].solved)
-            ):
-                if not self.collect():
-                    return 0
-        while self.done < count and self.collect():
-            pass
-        return 0
-
-    cdef int collect(self) except -1:
-        """Help until the oldest is solved, and take its result. False if a thread has failed."""
-        cdef Py_ssize_t k = self.done % self.n_slots
-        cdef Slot* slot = self.slots + k
-        cdef double since
-        if not peek(&slot.solved):
-            with nogil:
-                since = now()
-                while not (peek(&slot.solved) or self.cancelled):
-                    if self.solve_next(k) < 0:
-                        self.idle(since, True)
-        if self.cancelled:
-            return False
-        fields = result_of(<Solver>slot.solver, &slot.outcome)
-        self.results.append(self.make_result(fields, self.held[k][2]))
-        self.held[k], self.done = None, self.done + 1
-        if self.done % 16 == 0 or self.progress is not None:
+                with nogil:
+                    self.do(<void*>self.jobs, 0)
+            self.done += 1
             self.report()
-        return True
+        elif size:
+            self.share_out(size, self.cost / size, threads)
+        for job in self.jobs:
+            results.append(make_result(result_of(job.solver, &job.outcome), job.tag))
+        self.jobs, self.cost, self.widest = [], 0, 0
+        return 0
 
 
 def solve_each(jobs, controls, make_result, int threads, progress):
@@ -217,14 +177,18 @@ def solve_each(jobs, controls, make_result, int threads, progress):
 
     Return, in order, what `make_result` makes of each tag and of what `solve_one` would return.
     """
-    cdef Stream stream = Stream()
-    cdef Arena arena = Arena()
-    cdef Py_ssize_t k
-    stream.jobs, stream.make_result, stream.results = jobs, make_result, []
-    stream.n_slots, stream.progress = 4 * threads, progress
-    stream.settings, stream.held = settings_from(controls, None, True), [None] * stream.n_slots
-    stream.slots = <Slot*>arena.take(stream.n_slots * sizeof(Slot))
-    for k in range(stream.n_slots):
-        stream.slots[k].claims = 1
-    stream.run(threads)
-    return stream.results
+    cdef Settings settings = settings_from(controls, None, True)
+    cdef Round round = Round()
+    cdef list results = []
+    cdef Job job
+    round.jobs, round.progress = [], progress
+    for objective, theta0, tag in jobs:
+        job = round.add(objective)
+        job.settings, job.theta0, job.tag = settings, theta0, tag
+        job.settings.theta0 = field_of(theta0)
+        if threads == 1 or round.cost < BRIEF or (
+            len(round.jobs) >= ROUND_PROBLEMS * threads and round.cost >= ROUND_COST * threads
+        ):
+            round.finish(threads, make_result, results)
+    round.finish(threads, make_result, results)
+    return results

@@ -172,6 +172,7 @@ def derivatives(
     cdef Derivatives question = Derivatives.__new__(Derivatives)
     question.theta, question.value, question.gradient = theta, value, gradient
     question.v, question.second, question.prior = v, second, prior
+    question.widest = objective.p if second is not None and v is None else 0
     question.ask(objective, len(value))
 
 

@@ -8,6 +8,8 @@ from semilog._core.abi cimport PADDING, Band, Lapack
 from semilog._core.dispatch cimport kernels
 from semilog._core.threads cimport Watch, now, parallel, parts_for, poll, share
 
+from semilog._core.threads import no_fork
+
 
 cdef enum:
     NARROW = 160  # up to this reach the kernel beats LAPACK
@@ -17,11 +19,16 @@ cdef enum:
 cdef object module = None
 
 
+def may_need_lapack(Py_ssize_t n_cols):
+    return n_cols > NARROW
+
+
 cdef int hold_lapack() except -1 with gil:
-    """Make `lapack` usable until `release_lapack`."""
+    """Make `lapack` usable until the same thread calls `release_lapack`."""
     global lapack, module
     if module is None:
-        loaded = import_module("semilog._core.lapack")
+        with no_fork:  # a child would wait for ever for the rest of the import
+            loaded = import_module("semilog._core.lapack")
         lapack = <const Lapack*>PyCapsule_GetPointer(loaded.table, b"semilog.lapack")
         module = loaded
     module.hold()

@@ -4,7 +4,11 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
+from semilog._core.host import MEMORY
+
 cnp.import_array()
+
+cdef Py_ssize_t MOST_BYTES = MEMORY
 
 
 cdef extern from *:
@@ -25,6 +29,13 @@ cdef extern from *:
         ALIGNMENT
 
 
+cdef int refuse(double size) except -1 with gil:
+    raise MemoryError(
+        f"This problem needs an array of {size / 1e9:.3g} GB, but the machine has "
+        f"{MEMORY / 1e9:.3g} GB of memory."
+    )
+
+
 @cython.final
 @cython.no_gc
 cdef class Arena:
@@ -38,6 +49,8 @@ cdef class Arena:
 
     cdef void* take(self, Py_ssize_t size) except NULL nogil:
         """Uninitialised bytes."""
+        if not 0 <= size <= MOST_BYTES:  # a negative size has overflowed
+            refuse(<size_t>size)
         size = (max(size, 1) + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         if size > self.left:
             # Blocks grow, so that a large problem's many vectors come to share huge pages.
@@ -48,6 +61,8 @@ cdef class Arena:
         return self.cursor - size
 
     cdef double* doubles(self, Py_ssize_t n) except NULL nogil:
+        if not 0 <= n <= MOST_BYTES:  # the count of bytes could overflow
+            refuse(<double><size_t>n * sizeof(double))
         return <double*>self.take(n * sizeof(double))
 
     cdef int grow(self, Py_ssize_t size) except -1 nogil:

@@ -3,8 +3,15 @@
 from cpython.exc cimport PyErr_CheckSignals
 from posix.unistd cimport usleep
 
+from semilog._core.linalg cimport hold_lapack, release_lapack
 from semilog._core.model cimport Model
-from semilog._core.threads cimport fetch_add, now, parts_for, run_team
+from semilog._core.threads cimport fetch_add, now, parallel, parts_for, run_team
+
+from semilog._core.linalg import may_need_lapack
+from semilog._core.threads import cores
+
+# In nanoseconds. Work that is shorter is done by one thread while other programs crowd the cores.
+cdef double TIME_SLICE = 3e6
 
 
 cpdef bint is_small(Model model):
@@ -13,66 +20,53 @@ cpdef bint is_small(Model model):
     return model.matrix is not None and model.matrix.threadable and model.matrix.pass_cost < 2e5
 
 
-cdef void work_task(void* team, int part, int parts) noexcept with gil:
-    (<Team>team).work_safely(part)
+cdef void work_task(void* queue, int part, int parts) noexcept with gil:
+    (<Queue>queue).work_safely(part == 0)
 
 
-cdef class Team:
-    """The first error in any thread sets `cancelled`, and reaches the caller."""
+cdef class Queue:
+    """Threads take chunks of problems until none is left. The calling thread leads.
 
-    cdef int run(self, int parts) except -1:
+    The first error in any thread sets `cancelled`, and reaches the caller.
+    """
+
+    def __cinit__(self):
         self.next_report = now() + 0.1
+
+    cdef int share_out(self, Py_ssize_t size, double cost, int threads) except -1:
+        """Do `size` problems, of `cost` nanoseconds each."""
+        cdef int parts = max(min(parts_for(size * cost, min(threads, <int>cores())), size), 1)
+        self.size, self.chunk = size, max(1, min(<Py_ssize_t>(5e5 / cost), 64, size // (4 * parts)))
+        self.taken = 0
+        # Inside a team, a BLAS may misreport its limit or ignore a new one.
+        cdef bint holding = parts > 1 and may_need_lapack(self.widest)
+        if holding:
+            hold_lapack()
         with nogil:
-            run_team(work_task, <void*>self, parts)
+            if size * cost < TIME_SLICE * parts:
+                parallel(work_task, <void*>self, parts)
+            else:
+                run_team(work_task, <void*>self, parts)
+        if holding:
+            release_lapack()
         error, self.error = self.error, None
         if error is not None:
             raise error
         return 0
 
-    cdef void work_safely(self, int part) noexcept:
-        cdef double since
+    cdef void work_safely(self, bint leading) noexcept:
         try:
             fetch_add(&self.working, 1)
             try:
-                self.work(part == 0)
+                self.work(leading)
             finally:
                 fetch_add(&self.working, -1)
-            with nogil:  # only the calling thread sees Ctrl-C, so it keeps watch for the others
-                since = now()
-                while part == 0 and fetch_add(&self.working, 0):
-                    self.idle(since, True)
+            if leading:
+                with nogil:
+                    self.await_others()
         except BaseException as error:
             if self.error is None:
                 self.error, self.cancelled = error, True
-
-    cdef int work(self, bint leading) except -1:
-        """One thread's share. The calling thread leads."""
-        return 0
-
-    cdef int idle(self, double since, bint leading) except -1 nogil:
-        """Pass a moment of a wait, which spins only while it is short."""
-        if now() > since + 1e-3:
-            usleep(500)
-        return self.report() if leading else 0
-
-    cdef int report(self) except -1 nogil:
-        if now() >= self.next_report:
-            with gil:
-                self.next_report = now() + 0.1
-                PyErr_CheckSignals()
-                if self.progress is not None:
-                    self.progress(self.done)
-        return 0
-
-
-cdef class Queue(Team):
-    """Threads take chunks of a batch until none is left."""
-
-    cdef int share_out(self, Py_ssize_t size, double cost, int threads) except -1:
-        """Do `size` problems, of `cost` nanoseconds each."""
-        cdef int parts = max(min(parts_for(size * cost, threads), size), 1)
-        self.size, self.chunk = size, max(1, min(<Py_ssize_t>(5e5 / cost), 64, size // (4 * parts)))
-        return self.run(parts)
 
     cdef int work(self, bint leading) except -1:
         workspace = self.workspace(leading)
@@ -87,6 +81,24 @@ cdef class Queue(Team):
                 if leading:
                     self.report()
                 start = fetch_add(&self.taken, self.chunk)
+        return 0
+
+    cdef int await_others(self) except -1 nogil:
+        """Only the calling thread sees Ctrl-C, so it keeps watch. It spins only for a moment."""
+        cdef double since = now()
+        while fetch_add(&self.working, 0):
+            if now() > since + 1e-3:
+                usleep(500)
+            self.report()
+        return 0
+
+    cdef int report(self) except -1 nogil:
+        if now() >= self.next_report:
+            with gil:
+                self.next_report = now() + 0.1
+                PyErr_CheckSignals()
+                if self.progress is not None:
+                    self.progress(self.done)
         return 0
 
     cdef object workspace(self, bint leading):

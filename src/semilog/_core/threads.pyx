@@ -4,48 +4,85 @@ Work is cut into numbered parts whose results are added in order, so the bits of
 on the number of parts and never on how they were scheduled.
 """
 
+import os
+import threading
+
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from posix.unistd cimport getpid
+
+from semilog._core.host import cpu_quota, was_forked
 
 
 cdef extern from * nogil:
     """
+    #include <pthread.h>
     #ifdef _OPENMP
     #include <omp.h>
     #define HAS_OPENMP 1
     #else
     #define HAS_OPENMP 0
     #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
     #endif
     """
     bint HAS_OPENMP
     int omp_get_max_threads()
+    int omp_get_num_procs()
+    int pthread_atfork(void* before, void* in_parent, void (*in_child)() noexcept nogil)
 
 
 has_openmp = HAS_OPENMP
-cdef long importing_process = getpid()
+# OpenMP cannot see a container's quota. As in scikit-learn, OMP_NUM_THREADS overrides it.
+cdef int quota = 0 if os.environ.get("OMP_NUM_THREADS") else cpu_quota()
+cdef bint forked = was_forked()
 
 
-cdef inline bint forked() noexcept nogil:
-    # GNU OpenMP hangs if a forked child starts a team after its parent did.
-    return getpid() != importing_process
+cdef void note_fork() noexcept nogil:
+    global forked
+    forked = True
+
+
+pthread_atfork(NULL, NULL, note_fork)
+
+#: A fork waits for this lock, so that no child inherits half of what is done under it.
+no_fork = threading.RLock()
+os.register_at_fork(
+    before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release
+)
 
 
 def max_threads():
-    """What OpenMP allows: it respects OMP_NUM_THREADS, CPU affinity and threadpoolctl."""
-    return omp_get_max_threads()
+    """The default thread count. It respects OMP_NUM_THREADS, threadpoolctl, affinity and quota."""
+    return min(omp_get_max_threads(), quota) if quota else omp_get_max_threads()
+
+
+def cores():
+    """How many this thread may use at present. No team is larger."""
+    return omp_get_num_procs()
+
+
+cdef double share_parts(Task task, void* context, int parts) noexcept nogil:
+    cdef double spent[1]
+    cdef int part, team = min(parts, omp_get_num_procs()) if parts > 1 else 1
+    for part in prange(parts, num_threads=team, schedule="static", chunksize=1):
+        if part == 0:
+            spent[0] = now()
+        task(context, part, parts)
+        if part == 0:
+            spent[0] = now() - spent[0]
+    return spent[0]
 
 
 cdef double run_team(Task task, void* context, int parts) noexcept nogil:
     """Run every part of a task, part 0 on the calling thread. Returns how long that part took."""
     cdef double spent[1]
-    cdef int part, team = 1 if forked() else parts
-    spent[0] = now()
-    for part in prange(parts, num_threads=team, schedule="static", chunksize=1):
-        task(context, part, parts)
-        if part == 0:
-            spent[0] = now() - spent[0]
+    cdef int _
+    if not forked:
+        return share_parts(task, context, parts)
+    # GNU OpenMP would wait for ever for the idle threads of the parent, whichever library started
+    # them. For a team nested in another, even in a team of one, it starts new threads instead.
+    for _ in prange(1, num_threads=1):
+        spent[0] = share_parts(task, context, parts)
     return spent[0]
 
 
@@ -67,7 +104,7 @@ cdef void parallel(Task task, void* context, int parts) noexcept nogil:
         return
     lost = -1.25 * parts * run_team(task, context, parts) - began
     lost += now()
-    if lost > 1e-3:
+    if lost > (0 if forked else 1e-3):  # after a fork, every team pays to start its threads
         crowded_until = now() + min(8 * lost, 0.25)
 
 
