@@ -44,7 +44,7 @@ def is_wrapped(value: Any) -> bool:
 
 
 def any_wrapped(items: Collection[Any]) -> bool:
-    """It looks at types, a level at a time, so a long list costs less than converting it does."""
+    """For the items of a list. It looks only at their types, a level at a time, which is quick."""
     found = set(map(container, set(map(type, items))))
     if "sequence" not in found:
         return any(found)

@@ -111,13 +111,12 @@ class Axes:
 
         With `apart`, X may come back as Columns, which the solver reads wherever they lie.
         """
-        if not any_wrapped(arguments.values()):
+        if not any(map(is_wrapped, arguments.values())):
             return dict(arguments)
         check_units(self.units, arguments)
-        parts = {
-            name: _split(name, value, apart and name == "X")
-            for name, value in _with_sides(arguments).items()
-        }
+        arguments = _with_sides(arguments)
+        _check_other_coordinates(arguments)
+        parts = {name: _split(name, arguments[name], apart and name == "X") for name in arguments}
         for name, value in parts.items():
             if type(value) is Labelled and any(dim is not None for dim in value.dims):
                 parts[name] = self._orient(name, value)
@@ -197,6 +196,7 @@ def check_pair(owner: str, ours: Any, name: str, theirs: Any) -> None:
     if not (is_wrapped(ours) and is_wrapped(theirs)):
         return
     common_unit({owner: ours, name: theirs})
+    _check_other_coordinates({owner: ours, name: theirs})
     (our_labels, our_dims), (their_labels, their_dims) = axes_of(ours), axes_of(theirs)
     for place, dim in enumerate(our_dims[::-1]):
         if dim is not None and dim in their_dims and their_dims[::-1].index(dim) != place:
@@ -207,18 +207,34 @@ def check_pair(owner: str, ours: Any, name: str, theirs: Any) -> None:
     check_labels(owner, our_labels, name, their_labels)
 
 
+def _check_other_coordinates(arguments: dict[str, Any]) -> None:
+    """xarray pairs a dimension that has no index by position. Its other coordinates must agree."""
+    seen: dict[tuple[Any, ...], tuple[str, Any]] = {}
+    for name, value in arguments.items():
+        coords = getattr(value, "coords", {}) if container(value.__class__) == "xarray" else {}
+        for key, coord in coords.items():
+            if coord.ndim == 1 and coord.dims[0] not in coords:
+                owner, first = seen.setdefault((key, *coord.dims), (name, coord.variable))
+                if not first.equals(coord.variable):
+                    raise ValueError(
+                        f"The coordinate {key!r} differs between {owner} and {name}. To match them "
+                        f"by it, call set_index({coord.dims[0]}={key!r}) on both. To pair them by "
+                        f"position, call drop_vars({key!r})."
+                    )
+
+
 def _nouns(name: str) -> tuple[str | None, ...]:
     return _DIMENSIONS[name.partition("[")[0]]
 
 
 def _with_sides(arguments: dict[str, Any]) -> dict[str, Any]:
     """Make each side of the prediction bounds an argument of its own."""
-    pair = arguments.get(_PAIR)
+    pair: Any = arguments.get(_PAIR)
     if is_labelled(pair) and np.ndim(pair := split(_PAIR, pair).values) != 1:
         raise TypeError(f"{_PAIR} must be a pair (a, b). Pass its two columns, one for each side.")
-    if container(pair.__class__) != "sequence" or len(pair) != 2:  # type: ignore[arg-type]
+    if container(pair.__class__) != "sequence" or len(pair) != 2:
         return arguments if pair is None else arguments | {_PAIR: pair}
-    sides = {f"{_PAIR}[{k}]": side for k, side in enumerate(pair)}  # type: ignore[arg-type]
+    sides = {f"{_PAIR}[{k}]": side for k, side in enumerate(pair)}
     return {name: value for name, value in arguments.items() if name != _PAIR} | sides
 
 

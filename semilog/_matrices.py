@@ -50,7 +50,7 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
 
             if (held := wrapped_matrix(X)) is not None:  # its entries allow faster methods
                 matrix = as_matrix(name, held, threads)
-                if is_clean(matrix, signed):
+                if is_clean(matrix, signed) or not matrix.finite:  # whose rows may not count
                     return matrix
             _check_size(name, X.shape)
             return as_operator(name, X, signed)

@@ -115,11 +115,18 @@ def out_of_range(values: NDArray[Any]) -> NDArray[np.bool_] | None:
     return None if valid else ~((values >= 0) & (values < np.inf))
 
 
-def _box(bounds: Any, shape: Shape) -> tuple[Any, Any]:
+def as_pair(bounds: Any) -> tuple[Any, Any]:
+    """Indexing rules out a set, which has no order, and an iterator, whose labels were not seen."""
     try:
-        low, high = bounds
-    except (TypeError, ValueError) as error:
-        raise ValueError("prediction_bounds must be a pair (a, b).") from error
+        if len(bounds) == 2:
+            return bounds[0], bounds[1]
+    except (TypeError, KeyError):
+        pass
+    raise ValueError("prediction_bounds must be a pair (a, b), such as a tuple.")
+
+
+def _box(bounds: Any, shape: Shape) -> tuple[Any, Any]:
+    low, high = as_pair(bounds)
     low = shape.field("prediction_bounds[0]", -np.inf if low is None else low, shape.n_rows)
     high = shape.field("prediction_bounds[1]", np.inf if high is None else high, shape.n_rows)
     return low, high

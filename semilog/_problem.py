@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
-from semilog._containers import any_wrapped, container
+from semilog._containers import container, is_wrapped
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, evaluation
 from semilog._core.csr import CsrMatrix
@@ -168,7 +168,8 @@ class Problem:
         self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
     ) -> None:
         self._arguments = X, y, loss, invalid, n_threads, given
-        if (given or not type(X) is type(y) is np.ndarray) and any_wrapped((X, y, *given.values())):
+        plain = not given and type(X) is type(y) is np.ndarray
+        if not plain and any(map(is_wrapped, (X, y, *given.values()))):
             X, y, given = self._match_labels(X, y, given)
         if type(loss) is str and loss in _COMPILED:
             self._loss, row_loss = _COMPILED[loss]

@@ -137,6 +137,8 @@ def test_bad_entries_of_x(loss, entry, invalid, convert):
         ("weights", {"weights": [1, -1, 1, 1]}),
         ("weights", {"weights": [1, np.nan, 1, 1]}),
         ("weights", {"weights": [1, np.inf, 1, 1]}),
+        ("prediction_bounds", {"prediction_bounds": {0, 9}}),
+        ("prediction_bounds", {"prediction_bounds": iter([0, 9])}),
         ("loss", {"loss": "rectangles"}),
         ("invalid", {"invalid": "ignore"}),
         ("n_threads", {"n_threads": 0}),

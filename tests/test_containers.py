@@ -52,6 +52,9 @@ MASKS = {
     "pint": lambda values, mask: PINT.Quantity(np.ma.array(values, mask=mask), "m"),
     "xarray": lambda values, mask: xr.DataArray(Masked(values, mask)),
     "dask": lambda values, mask: da.ma.masked_array(da.from_array(values, 5), mask),
+    "dask of astropy": lambda values, mask: da.from_array(
+        Masked(values, mask), 5, False, asarray=False
+    ),
     "dask, partly": partly_masked_chunks,
 }
 
@@ -104,8 +107,9 @@ def test_masks_reach_every_entry_point(make):
         lambda: model.score(X, y),
         lambda: semilog_scorer(model, X, y),
         lambda: losses.Squared()(y, Y),
+        lambda: stats.semilog_error.fit(y, floc=0),
     ]:
-        with pytest.raises(ValueError, match=r"(?i)\bnan\b"):
+        with pytest.raises(ValueError, match=r"(?i)\bnan\b|only finite"):
             call()
 
 
@@ -188,6 +192,15 @@ def test_unnamed_dimensions_pair_by_position():
         xr.DataArray(X), xr.DataArray(Y), upper=xr.DataArray(THETA), l1=xr.DataArray(1)
     )
     assert_same_fit(result, semilog.solve(X, Y, upper=THETA, l1=1))
+
+
+def test_coordinates_that_are_no_index_must_agree():
+    design, y = (each.swap_dims(nm="obs") for each in (SPECTRA, READINGS[:, 0]))
+    assert_same_fit(semilog.solve(design, y), semilog.solve(X, Y))
+    with pytest.raises(ValueError, match=r"'nm' differs between X and y.*set_index\(obs='nm'\)"):
+        semilog.solve(design, y[::-1])
+    indexed = (each.set_index(obs="nm") for each in (design, y[::-1]))
+    assert_same_fit(semilog.solve(*indexed), semilog.solve(X, Y))
 
 
 def test_targets_of_a_data_array():

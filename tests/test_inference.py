@@ -91,8 +91,8 @@ def test_squared_loss_matches_statsmodels(weights):
 )
 def test_sandwich_matches_the_jackknife_and_the_bootstrap(options):
     ours = fitted(options=options)
-    leave_out = (1 - np.eye(N)) * options.get("weights", 1)
-    refits = Problem(X, np.tile(Y, (N, 1)).T, **options | {"weights": leave_out.T}).solve().theta
+    leave_out = np.where(np.eye(N), np.nan, Y[:, None])
+    refits = Problem(X, leave_out, invalid="omit", **options).solve().theta
     assert_allclose(ours.stderr, np.linalg.norm(refits - ours.theta[:, None], axis=1), 0.03)
     assert_allclose(fitted(options=options, method="bootstrap").stderr, ours.stderr, 0.3)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 from solver_helpers import make_problem
 
 import semilog
@@ -18,6 +19,7 @@ Y, ROWS = YS[:, 0], np.arange(12)
 LAYOUTS = {
     "dense": lambda X, y: (X, y),
     "csr": lambda X, y: (sparse.csr_array(X), y),
+    "wrapped": lambda X, y: (aslinearoperator(np.array(X)), y),
     "dask X": lambda X, y: (da.from_array(X, (5, 3)), y),
     "dask y": lambda X, y: (X, da.from_array(y, (5, 1)[: y.ndim])),
 }
@@ -82,9 +84,8 @@ def test_one_weight_for_all_problems(layout):
 
 
 @every_layout
-@pytest.mark.parametrize("entry", [np.inf, -1])
-def test_wild_entry_matters_only_in_a_row_that_counts(entry, layout):
-    wild = changed(X, (7, 1), entry)
+def test_wild_entries_matter_only_in_a_row_that_counts(layout):
+    wild = changed(X, 7, [1, np.inf, -1])
     with pytest.raises(ValueError, match="row 7, column 1"):
         semilog.solve(*layout(wild, changed(YS, (7, 0), 0)), invalid="omit")
     y = changed(YS, 7, 0)

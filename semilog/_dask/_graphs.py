@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -13,7 +13,7 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 
 from semilog._arrays import real_array
-from semilog._options import ROW_OPTIONS, Shape
+from semilog._options import ROW_OPTIONS, Shape, as_pair
 
 Answer = dict[str, Any]
 FAN_IN = 16  # answers that one task, or the driver, pools
@@ -50,10 +50,10 @@ def row_fields(given: dict[str, Any], shape: Shape) -> dict[str, Any]:
     for name, value in fields.items():
         if name != "prediction_bounds":
             fields[name] = field(name, value)
-        elif np.iterable(value) and len(pair := list(islice(value, 3))) == 2:
+        else:
             fields[name] = tuple(
                 None if bound is None else field(f"{name}[{k}]", bound)
-                for k, bound in enumerate(pair)
+                for k, bound in enumerate(as_pair(value))
             )
     return fields
 

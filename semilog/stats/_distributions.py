@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from semilog._arrays import Floats
+from semilog._arrays import Floats, real_array
 from semilog.stats import _law, _scores
 from semilog.stats._fit import maximise_likelihood
 from semilog.stats._numerics import collapse, quietly, remembered
@@ -146,7 +146,7 @@ class _PowerOfRatio(stats.rv_continuous):
         ):
             return super().fit(data, *args, **kwds)
         fixed = [float(values[0]) if values else None for values in given]
-        return maximise_likelihood(np.asarray(data, float).ravel(), self._sign, *fixed)
+        return maximise_likelihood(real_array("data", data).ravel(), self._sign, *fixed)
 
 
 class semilog_ratio_gen(_PowerOfRatio):
