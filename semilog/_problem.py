@@ -46,7 +46,8 @@ class Problem:
     It keeps a reference to every argument, and reads these in place instead of copying them:
 
     - X, if it is a contiguous float64 array, the float64 columns of a frame, an operator, or the
-      float64 values of a CSR matrix with sorted, distinct indices; likewise a CSR `l2_operator`;
+      float64 values of a CSR matrix with sorted, distinct indices (which it copies);
+    - a CSR `l2_operator` of that kind;
     - y and each option that is a float64 or float32 array, whatever its strides;
     - a two-dimensional Dask y, which each call computes again.
 

@@ -14,6 +14,7 @@ from astropy.nddata import NDDataArray
 from astropy.table import Column, MaskedColumn
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from solver_helpers import make_problem
 
 import semilog
@@ -111,6 +112,13 @@ def test_masks_reach_every_entry_point(make):
     ]:
         with pytest.raises(ValueError, match=r"(?i)\bnan\b|only finite"):
             call()
+
+
+def test_masked_chunk_beside_a_sparse_one():
+    masked, holed = hide(MASKS["numpy"], X, (7, 2))
+    chunks = {("X", 0, 0): sparse.csr_array(X[:, :2]), ("X", 0, 1): masked[:, 2:]}
+    design = da.Array(chunks, "X", ((12,), (2, 1)), float)
+    assert_same_fit(*(semilog.solve(each, Y, invalid="omit") for each in (design, holed)))
 
 
 NM, DYES, DAYS = np.arange(400, 520, 10), ["red", "green", "blue"], ["mon", "tue"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._arrays import Floats, real_array
+from semilog._arrays import Floats, real_array, unwrapped
 from semilog._core import evaluation
 from semilog._core.block import BlockTerm
 from semilog._core.csr import CsrMatrix
@@ -94,7 +94,8 @@ def _side_by_side(chunks: Sequence[Any]) -> Matrix:
     if len(chunks) == 1:
         return as_matrix("X", chunks[0], 1)
     if any(map(sp.issparse, chunks)):
-        return as_matrix("X", sp.hstack([sp.csr_array(chunk) for chunk in chunks], "csr"), 1)
+        parts = [sp.csr_array(unwrapped("X", chunk)) for chunk in chunks]
+        return as_matrix("X", sp.hstack(parts, "csr"), 1)
     return as_matrix("X", np.hstack([real_array("X", chunk) for chunk in chunks]), 1)
 
 
