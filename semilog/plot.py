@@ -207,7 +207,7 @@ def observed_fitted(
     ax.autoscale_view()
     spots = ax.transData.transform(np.column_stack([mu[marked], y[marked]]))
     for i, spot in zip(marked, spots, strict=True):
-        label = i if problem._labels is None else problem._labels[i]
+        label = i if fit.row_labels is None else fit.row_labels[i]
         # Away from the diagonal, and fanned out where influential rows lie together.
         shift, side = (-1, "right") if y[i] > mu[i] else (1, "left")
         near = np.hypot(*(spots - spot).T) < ax.figure.dpi / 3
@@ -222,10 +222,10 @@ def observed_fitted(
 
 
 def _most_influential(fit: Any, rows: Any, count: int) -> Any:
-    from semilog.stats._covariance import Covariance
+    from semilog.stats._inference import covariance_of
 
     with np.errstate(all="ignore"):
-        influence = Covariance(fit, False, None, 0).influence()[0, rows]
+        influence = covariance_of(fit, False, None, 0).influence()[0, rows]
     top = influence >= np.sort(influence)[-count:][0]  # sorting by two keys is ten times slower
     return rows[top][np.lexsort((-fit.losses[0, rows[top]], -influence[top]))[:count]]
 
@@ -247,7 +247,7 @@ def qq(
     Parameters
     ----------
     problem, result : Problem, Result
-        A single problem that has a likelihood, and its solution.
+        A single problem of the semilog or modified loss that has a likelihood, and its solution.
     kappa : float, optional
         The concentration. By default its maximum-likelihood estimate.
     frequency_weights : bool, default False
@@ -260,11 +260,13 @@ def qq(
     matplotlib.axes.Axes
     """
     from semilog.stats import semilog_ratio
+    from semilog.stats._error_model import SHAPES, likeliest_kappa, require_likelihood
     from semilog.stats._likelihood import positive
 
     fit = _single_fit(problem, result, frequency_weights)
-    c, rows, floor = fit.require_model("qq"), fit.counted, fit.option("noise_floor")
-    kappa = float(fit.likeliest_kappa(c)[0] if kappa is None else positive("kappa", kappa, (0,)))
+    require_likelihood(fit, "qq", of_ratios=True)
+    c, rows, floor = SHAPES[fit.loss.name], fit.counted, fit.option("noise_floor")
+    kappa = float(likeliest_kappa(fit, c)[0] if kappa is None else positive("kappa", kappa, (0,)))
     if kappa == np.inf:
         raise ValueError("The fit is exact, so it has no errors to plot.")
     ratios = (fit.mu + floor)[rows] / (fit.y + floor)[rows]

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
+from scipy.stats import norm, t
 from statsmodels.regression.linear_model import OLS, WLS
 
 from semilog import ConvergenceWarning, Problem, difference_operator, stats
@@ -35,9 +36,8 @@ PENALTIES = {
     "l1": {"l1": 0.05},
     "l2": {"l2": 0.1, "l2_operator": difference_operator(3)},
 }
-coverage = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))[
-    "coverage"
-]
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))
+coverage = EXAMPLE["coverage"]
 
 
 def fitted(X=X, y=Y, options=None, **settings):
@@ -68,6 +68,61 @@ def test_coverage(loss, kappa):
 @pytest.mark.parametrize(("loss", "kappa"), [("semilog", 1), ("modified", 200)])
 def test_coverage_of_what_rests_on_the_model(loss, kappa):
     assert_allclose(coverage(loss, kappa, 100, 2000, ["fisher", "prediction"]), 0.95, atol=0.02)
+
+
+@pytest.mark.parametrize("design", EXAMPLE["HARD"])
+@pytest.mark.parametrize("method", ["hc3", "fisher"])
+def test_coverage_on_bounds_and_with_few_counts(design, method):
+    assert min(EXAMPLE["hard_coverage"](design, method, replicates=400)) > 0.92
+
+
+@pytest.mark.parametrize(
+    "design", ["Mixture, 19 absent", "Mixture, 18 absent, total", "Square blur, 7 counts"]
+)
+def test_the_bootstrap_does_not_double_the_push_of_bounds(design):
+    assert min(EXAMPLE["hard_coverage"](design, "bootstrap", 100, n_resamples=39)) > 0.9
+
+
+def test_the_bootstrap_covers_the_mean_of_seven_rows():
+    y = np.random.default_rng(0).normal(9, 1, (7, 2000))
+    ours = fitted(np.ones((7, 1)), y, {"loss": "squared"}, method="bootstrap", n_resamples=79)
+    assert 0.94 < EXAMPLE["share_inside"](ours.conf_int(), 9)[0] < 0.98
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"upper": [2, 2, 2.9]}, {"total": 5}], ids=["lower", "upper", "total"]
+)
+def test_intervals_reach_round_the_unbounded_fit(options, route):
+    y = np.random.default_rng(0).normal(X @ [-0.05, 1.9, 3.1], 0.2)
+    ours = fitted(X, y, {"loss": "squared"} | options, method="fisher")
+    free = OLS(y, X).fit().params
+    if "total" in options:
+        free = OLS(y - 5 * X[:, 2], X[:, :2] - X[:, 2:]).fit().params
+    half = t.ppf(0.975, ours.df_resid) * ours.stderr[1]
+    assert "on a bound" in ours.flags
+    expected = [min(free[1], ours.theta[1]) - half, max(free[1], ours.theta[1]) + half]
+    assert_allclose(ours.fitted_interval([[0, 1, 0]])[0], ours.conf_int()[1])
+    assert_allclose(ours.conf_int()[1], np.minimum(expected, options.get("upper", [9] * 3)[1]))
+
+
+@pytest.mark.parametrize("weights", [1.0, WEIGHTS])
+def test_the_normal_model_matches_statsmodels(weights):
+    ours = fitted(options={"loss": "squared", "weights": weights}, method="fisher")
+    theirs = WLS(Y, X, weights).fit()
+    assert_allclose(ours.cov, theirs.cov_params())
+    assert_allclose(ours.conf_int(), theirs.conf_int())
+    assert_allclose([ours.log_likelihood, ours.kappa], [theirs.llf, N / (2 * theirs.ssr)])
+    # statsmodels does not count the variance as a parameter.
+    assert_allclose([ours.aic, ours.bic], [theirs.aic + 2, theirs.bic + np.log(N)])
+    new = theirs.get_prediction(X[:4], weights=np.full(4, 3.0)).conf_int(obs=True)
+    assert_allclose(ours.prediction_interval(X[:4], weights=3), new)
+
+
+def test_a_known_variance_under_the_squared_loss():
+    ours = fitted(np.eye(2), [30, 50], {"loss": "squared"}, method="fisher", kappa=1 / 8)
+    assert_allclose(ours.stderr, 2)
+    assert_allclose(ours.log_likelihood, 2 * norm.logpdf(0, scale=2))
+    assert_allclose(ours.prediction_interval([[1, 0]])[0], norm.interval(0.95, 30, np.sqrt(8)))
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
@@ -112,7 +167,7 @@ def test_likelihood_is_maximised_over_kappa(loss, c):
     ours = fitted(options={"loss": loss, "weights": WEIGHTS, "noise_floor": 1, "offset": 0.1})
     mu = X @ ours.theta + 1.1
     best = optimize.minimize_scalar(
-        lambda t: -stats.log_likelihood(Y + 1, mu, c=c, kappa=np.exp(t), weights=WEIGHTS), (5, 8)
+        lambda u: -stats.log_likelihood(Y + 1, mu, c=c, kappa=np.exp(u), weights=WEIGHTS), (5, 8)
     )
     assert_allclose([ours.kappa, ours.log_likelihood], [np.exp(best.x), -best.fun], 1e-5)
     assert_allclose([ours.aic, ours.bic], 2 * best.fun + 4 * np.array([2, np.log(N)]))
@@ -206,8 +261,8 @@ def test_a_coefficient_on_a_bound_keeps_its_uncertainty():
     assert low.min() == 0
     assert (((theta >= low.T) & (theta <= high.T)).mean(axis=0) > 0.94).all()
     refits = fitted(y=y[:, np.argmax(on_bound)], method="bootstrap")
-    assert_array_equal(np.isnan(refits.stderr), [True, False, False])
-    assert_array_equal(refits.conf_int()[0], [0, np.inf])
+    assert_allclose(refits.stderr, ours.stderr[:, np.argmax(on_bound)], 0.2)
+    assert refits.replicates.min() == refits.conf_int()[0, 0] == 0
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -230,6 +285,39 @@ def test_nearly_equal_columns_are_identified():
     A = np.column_stack([1 + 1e-4 * u, 1 - 1e-4 * u])
     y = stats.simulate(A, [1, 1], kappa=1e12, rng=0)
     assert_allclose(fitted(A, y, {"loss": "squared"}).stderr, OLS(y, A).fit().HC3_se, 1e-5)
+
+
+YEARS, SECONDS = np.arange(1985.0, 2025), np.arange(40.0)
+ILL_CONDITIONED = {
+    "quadratic in the year": (np.vander(YEARS, 3), [1e-3, 0.1, 100], 1e-5),
+    "cubic in the year": (np.vander(YEARS, 4), [1e-6, 1e-2, 10, 1e4], 1e-5),
+    "clock": (np.vander(1.7e9 + SECONDS, 2), [1, 1e9], 1e-3),
+}
+
+
+@pytest.mark.parametrize("design", ILL_CONDITIONED)
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, opaque])
+def test_ill_conditioned_designs_keep_their_digits(design, kind):
+    A, theta, sigma = ILL_CONDITIONED[design]
+    y = np.random.default_rng(0).normal(A @ theta, sigma)
+    ours = fitted(kind(A), y, {"loss": "squared"}, method="fisher", kappa=0.5)
+    Q, R = np.linalg.qr(A)
+    assert "not identified" not in ours.flags
+    assert_allclose(ours.stderr, np.linalg.norm(np.linalg.inv(R), axis=1), 1e-6)
+    assert_allclose(ours.leverage, np.vecdot(Q, Q), 1e-6)
+    assert np.isfinite(ours.fitted_interval(A)).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"total": 5e3}, {"upper": [9, 9, 999, 0, np.inf]}])
+def test_a_repeated_column_is_found_among_ill_conditioned_ones(options):
+    A, theta, sigma = ILL_CONDITIONED["quadratic in the year"]
+    y = np.random.default_rng(0).normal(A @ theta + WEIGHTS, sigma, (2, N)).T
+    ours, plain = (
+        fitted(np.c_[A, more], y, {"loss": "squared"} | extra, method="fisher", kappa=0.5)
+        for more, extra in [(np.outer(WEIGHTS, [1, 3]), options), (WEIGHTS, {})]
+    )
+    assert_allclose(ours.stderr[:3], plain.stderr[:3], 1e-6)
+    assert ((ours.flags[3:] == "not identified") == (not options)).all()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -354,7 +442,7 @@ def test_intervals_allow_for_shrinkage(name):
     [
         *PENALTIES.items(),
         ("prediction_bounds", OPTIONS["prediction_bounds"]),
-        *((name, {"loss": name}) for name in BY_NAME if name not in ("semilog", "modified")),
+        *((name, {"loss": name}) for name in ("relative", "reverse_entropy", "linex")),
     ],
 )
 def test_without_a_likelihood_the_rest_is_refused_by_name(name, options):

@@ -173,3 +173,13 @@ def test_labels_in_another_order_are_aligned():
     assert shuffled == log_likelihood(Y, MU)
     drawn = simulate(pd.DataFrame(X, columns=columns), pd.Series(THETA, columns)[::-1], rng=0)
     assert_allclose(drawn, simulate(X, THETA, rng=0))
+
+
+def test_weights_near_the_largest_float():
+    y, mu = [1, 2, 0.1], [1.1, 2, 0.1]
+    for weights in 1e308, [1e308] * 3:
+        found = log_likelihood(y, mu, kappa=2, weights=weights, frequency_weights=True)
+        assert_allclose(found, 1e308 * log_likelihood(y, mu, kappa=2))
+    # For an exact fit, the density grows as the root of the concentration.
+    tight, tighter = (log_likelihood(y, y, kappa=20, weights=w) for w in (1e20, 1e308))
+    assert_allclose(tighter - tight, 1.5 * np.log(1e288))

@@ -3,63 +3,56 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from semilog._arrays import Floats
-from semilog._problem import Problem
-from semilog.stats._fitted import Fit
+from semilog.stats._covariance import Covariance, Errors
 from semilog.stats._numerics import blocks
+from semilog.stats._quantiles import SIDES, normal
 
-_FEW = 5  # degrees of freedom below which reweighting the rows cannot imitate the noise
 
+def refit(covariance: Covariance, errors: Errors, chosen: Any, count: int, seed: Any) -> Floats:
+    """Return refits of the chosen coefficients, before and after their unbounded steps.
 
-def refit(fit: Fit, slack: Floats, chosen: Any, count: int, seed: Any) -> Floats:
-    """Return `count` replicates of the chosen coefficients, with shape (k, m, count).
+    The shape is (2, k, m, count). A bound pushes a refit as it pushed the fit, so percentiles of
+    the refits themselves would hold that bias twice.
 
     Each observation's weight is multiplied by a gamma variate of mean 1. Unlike resampling, that
     never drops a row, so what the data identify stays identified. Its variance is 1 / slack², for
     slack = 1 − leverage, which makes up for residuals being smaller than errors, as HC3 does.
     """
+    fit, responses = covariance.fit, covariance.system.responses(errors.spread)
     (k, n), p, rng = fit.y.shape, fit.theta.shape[1], np.random.default_rng(seed)
     # A shape far below 1 would give weights that all but drop their rows.
-    shapes = np.where(fit.counted, fit.repeats, 1) * np.maximum(slack, 0.5) ** 2
+    shapes = np.where(fit.counted, fit.repeats, 1) * np.maximum(covariance.slack, 0.5) ** 2
     units = fit.weights / shapes
-    replicates = np.full((k * count, len(chosen)), np.nan)
+    refits = np.full((2, k * count, len(chosen)), np.nan)
     wanted = np.flatnonzero(fit.solved.repeat(count))
     for part in blocks(len(wanted), max(n, p)):
-        origin = wanted[part] // count
-        options: dict[str, Any] = {
-            name: values[:, origin] if values.ndim == 2 else values
-            for name, values in fit.problem._options.items()
-            if name in ("offset", "noise_floor", "low", "high")
-        }
-        if "low" in options:
-            options["prediction_bounds"] = options.pop("low"), options.pop("high")
-        if fit.has_total:
-            options["total"] = np.broadcast_to(fit.option("total"), (k, 1))[origin, 0]
+        places = wanted[part]
+        origin = places // count
         weights = rng.standard_gamma(shapes[origin])
         weights *= units[origin]
-        problem = Problem(
-            fit.X,
-            np.where(fit.counted, fit.y, np.nan)[origin].T,
-            loss=fit.problem._loss,
-            weights=weights.T,
-            lower=fit.lower[origin].T,
-            upper=fit.upper[origin].T,
-            n_threads=fit.threads,
-            **options,
-        )
-        replicates[wanted[part]] = problem.solve(theta0=fit.theta[origin].T).theta[chosen].T
-    return replicates.reshape(k, count, len(chosen)).mT
+        np.copyto(weights, fit.weights[origin], where=covariance.lone[origin])  # no error shows
+        problem = fit.reweighted(origin, weights)
+        theta = problem.solve(theta0=fit.theta[origin].T).theta.T
+        refits[:, places] = theta[:, chosen]
+        free = fit.free[origin]
+        held = (free & ((theta == fit.lower[origin]) | (theta == fit.upper[origin]))).any(axis=1)
+        if held.any():
+            gradients = np.where(free, problem.gradient(theta.T).T, 0)
+            for each in np.unique(origin[held]):
+                same = held & (origin == each)
+                refits[1, places[same]] -= gradients[same] @ responses[each].T
+    return refits.reshape(2, k, count, len(chosen)).mT
 
 
-def interval(
-    replicates: Floats, theta: Floats, alpha: float, t: Floats, df: Floats, stderr: Floats
-) -> tuple[Floats, Floats]:
-    """Return percentiles, widened as `t` widens the normal. `df` and `stderr` are HC3's."""
-    if replicates.shape[2] < (needed := round(2 / alpha) - 1):
+def margins(deviations: Floats, errors: Errors, usual: Floats, alpha: float) -> Floats:
+    """Return percentiles of the `deviations` of freed refits, widened as t widens the normal.
+
+    Where reweighting cannot imitate the noise they are at least the `usual` margins.
+    """
+    if deviations.shape[2] < (needed := round(2 / alpha) - 1):
         raise ValueError(f"alpha={alpha} needs n_resamples of at least {needed}.")
-    tails = np.quantile(replicates, [alpha / 2, 1 - alpha / 2], 2, method="weibull")
-    low, high = theta + (tails - theta) * t / -special.ndtri(alpha / 2)
-    least = np.where(df < _FEW, t * stderr, -np.inf)
-    return np.minimum(low, theta - least), np.maximum(high, theta + least)
+    tails = np.quantile(deviations, [alpha / 2, 1 - alpha / 2], 2, method="weibull")
+    sizes = SIDES * tails * errors.multiplier(alpha) / normal(alpha)
+    return SIDES * np.maximum(sizes, np.where(errors.resampling_falls_short(), SIDES * usual, 0))

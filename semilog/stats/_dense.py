@@ -11,21 +11,13 @@ from scipy.sparse.linalg import LinearOperator
 
 from semilog._arrays import Floats
 from semilog.stats._fitted import Fit
-from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, dots, equilibrate, gram, tally
+from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, dots, equilibrate, tally, times
 from semilog.stats._numerics import CACHE, blocks
 
 _ROUNDING = 1e-15  # the relative error of H⁺, for each unit of its condition number
 _WORTH_A_LOOP = 12  # columns from which a call for each Cholesky factor beats stacked eigenvectors
-
-
-def _times(V: Any, M: Floats) -> Floats:
-    """Return V times each of a stack of matrices."""
-    if V.ndim == 1:
-        return M if np.array_equal(V, np.arange(M.shape[1])) else M[:, V]
-    if isinstance(V, np.ndarray):
-        return V @ M
-    k, p, r = M.shape
-    return (V @ M.transpose(1, 0, 2).reshape(p, k * r)).reshape(-1, k, r).transpose(1, 0, 2)
+_WEAK = 1e-8  # an eigenvalue of H, beside the largest, that loses half its digits to rounding
+_MOST_REFINED = 2**25  # rows times weak directions; their images then take 270 MB
 
 
 def _sparse_quadratic(X: sp.csr_array, M: Floats) -> Floats:
@@ -41,7 +33,13 @@ def _sparse_quadratic(X: sp.csr_array, M: Floats) -> Floats:
 
 
 class DenseSystem:
-    """H⁺ = R Rᵀ, by the cheapest factorisation of the scaled H that shows its rank."""
+    """H⁺ = R Rᵀ, by the cheapest factorisation of the scaled H that shows its rank.
+
+    Write H = Bᵀ B, where B stacks the rows of X, the prior and the penalty, each times the root of
+    its curvature. Forming H squares the condition number, so the directions in which it is weak are
+    measured again by a QR factor of their images under B. `refined` says that some of them count.
+    Nothing may then pass through a product like XᵀDX.
+    """
 
     def __init__(self, fit: Fit, curvatures: Floats) -> None:
         self.fit, self.curvatures = fit, curvatures
@@ -52,8 +50,7 @@ class DenseSystem:
         self.rank = self.open_directions.copy()
         #: The relative error of H⁺, and of the null vectors.
         self.rounding = np.full((k, 1), NEGLIGIBLE)
-        self.smoother = None if fit.L is None else (fit.L.T @ fit.L).toarray()
-        self.l2 = np.broadcast_to(fit.l2, (k, 1))
+        self.l2, self.refined = np.broadcast_to(fit.l2, (k, 1)), False
         #: The eigenvectors that count, of the problems in `deficient`.
         self.basis, self.deficient = np.empty((0, p, 0)), np.empty(0, int)
         thin = 3 * n < 2 * p and fit.L is None and "prior" not in fit.penalties
@@ -76,11 +73,11 @@ class DenseSystem:
         return self._from_eigenvectors(values, Q @ vectors, np.arange(len(B)))
 
     def _from_hessian(self) -> Floats:
-        H = gram(self.fit, self.X, self.curvatures)
+        H = self.fit.gram(self.curvatures)
         if "prior" in self.fit.penalties:
             np.einsum("kjj->kj", H)[:] += self.fit.prior
-        if self.smoother is not None:
-            H += self.l2[..., None] * self.smoother
+        if (L := self.fit.L) is not None:
+            H += self.l2[..., None] * (L.T @ L).toarray()
         self.scale, self.normal = equilibrate(self.fit, H.diagonal(0, 1, 2))
         H *= self.scale[:, None]
         H *= self.scale[..., None]
@@ -109,20 +106,52 @@ class DenseSystem:
 
     def _from_eigenvectors(self, values: Floats, vectors: Floats, which: Any) -> Floats:
         vectors, largest = self._project(vectors, which), np.maximum(values[:, -1:], 1)
+        strong, (p, r) = values > _WEAK * largest, vectors.shape[1:]
+        doubtful = np.flatnonzero(strong.sum(axis=1) < np.minimum(self.open_directions[which], r))
+        q, n = r - strong[doubtful].sum(axis=1).min(initial=r), self.X.shape[0]
         kept = values > SINGULAR * largest
+        root = vectors * np.where(kept, values**-0.5, 0)[:, None]
+        conditions = np.where(kept, largest / values, 1)
+        for some in blocks(len(doubtful) * (n * q <= _MOST_REFINED), (n + p) * q + p * r):
+            k = doubtful[some]
+            weak, sizes, turn = self._refine(vectors[k, :, :q], root[k, :, q:], which[k])
+            kept[k, :q] = counts = sizes > SINGULAR * np.sqrt(largest[k])
+            vectors[k, :, :q] = vectors[k, :, :q] @ turn
+            root[k, :, :q] = weak @ turn * np.where(counts, 1 / sizes, 0)[:, None]
+            conditions[k, :q] = np.where(counts, np.sqrt(largest[k]) / sizes, 1)
+            self.refined |= bool((counts & (sizes**2 <= _WEAK * largest[k])).any())
         self.rank[which] = rank = kept.sum(axis=1)
-        least = np.where(kept, values, 1).min(axis=1, keepdims=True)
-        self.rounding[which] = _ROUNDING * largest / least
+        self.rounding[which] = _ROUNDING * conditions.max(axis=1, keepdims=True)
         if (short := rank < self.open_directions[which]).any():
             self.basis, self.deficient = (vectors * kept[:, None])[short], which[short]
-        return vectors * np.where(kept, values**-0.5, 0)[:, None]
+        return root
+
+    def _refine(self, weak: Floats, strong: Floats, which: Any) -> tuple[Floats, Floats, Floats]:
+        """Make the weak directions conjugate to the root of the strong ones.
+
+        Return them, and the singular values and right singular vectors of their images under B.
+        """
+        fit, scale, q = self.fit, self.scale[which, :, None], weak.shape[2]
+        terms = [(self.X, self.curvatures[which])]
+        if "prior" in fit.penalties:
+            terms.append((sp.eye_array(weak.shape[1], format="csr"), fit.prior[which]))
+        if fit.L is not None:
+            terms.append((fit.L, self.l2[which]))
+        for _ in range(2):  # each pass gains the eight digits that the strong root has
+            pull = sum(times(A.T, d[..., None] * times(A, scale * weak)) for A, d in terms)
+            weak = weak - strong @ (strong.mT @ (scale * pull))
+        images = [np.sqrt(d)[..., None] * times(A, scale * weak) for A, d in terms]
+        square = np.zeros((len(weak), q, q))  # for when there are fewer rows than directions
+        factor = np.linalg.qr(np.concatenate([*images, square], axis=1), mode="r")
+        _, sizes, turn = np.linalg.svd(factor)
+        return weak, sizes, turn.mT
 
     @cached_property
     def row_variances(self) -> Floats:
         """xᵀ H⁺ x for each row x of X."""
         X, (k, n), (p, r) = self.X, self.curvatures.shape, self.root.shape[1:]
         # Fetching an entry of H⁺ costs about eight multiplications of a sparse product.
-        tall = isinstance(X, sp.csr_array) and n > p
+        tall = isinstance(X, sp.csr_array) and n > p and not self.refined
         if tall and 8 * np.sum(np.diff(X.indptr) ** 2.0) < (X.nnz + n) * r:
             return np.array([_sparse_quadratic(X, R @ R.T) for R in self.root]).reshape(k, n)
         if isinstance(X, np.ndarray):
@@ -132,42 +161,63 @@ class DenseSystem:
         variances = np.zeros((k, n))
         for some in blocks(k, n * r, CACHE):
             for part, rows, columns in parts:
-                images = _times(part, self.root[some, :, columns])
+                images = times(part, self.root[some, :, columns])
                 variances[some, rows] += dots(images, images)
         return variances
 
     def _reduced(self, weights: Floats, some: slice) -> Floats:
         """Return Rᵀ Xᵀ diag(w) X R for some of the problems."""
-        X, R = self.X, self.root[some]
-        if X.shape[0] > X.shape[1]:
-            return R.mT @ gram(self.fit, X, weights[some]) @ R
-        images = _times(X, R)
-        return images.mT @ (images * weights[some, :, None])
+        X, R, w = self.X, self.root[some], weights[some]
+        (k, p, r), n = R.shape, X.shape[0]
+        if n > p and not self.refined:
+            return R.mT @ self.fit.gram(w) @ R
+        reduced = np.empty((k, r, r))
+        for part in blocks(k, n * r):
+            for columns in blocks(r, n):
+                images = times(X, R[part, :, columns]) * w[part, :, None]
+                reduced[part, :, columns] = R[part].mT @ times(X.T, images)
+        return reduced
 
-    def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
-        """Set the sandwich's middle, in the fit's unit. `lone` marks the rows of leverage 1."""
+    def solve(self, right: Floats) -> Floats:
+        """Return H⁺ times a gradient for each problem."""
+        return (self.root @ (self.root.mT @ right[..., None]))[..., 0]
+
+    def middle(self, noise: Floats, dispersion: Floats) -> Floats:
+        """Prepare the middle of a sandwich, given in the fit's unit, for `left`."""
         fit, (k, p, r) = self.fit, self.root.shape
-        self.slack, self.weighed = slack, np.empty_like(self.root)
+        weighed = np.empty_like(self.root)
         for some in blocks(k, p * r, CACHE):
             R, middle, phi = self.root[some], self._reduced(noise, some), dispersion[some, None]
             if "prior" in fit.penalties:
                 middle += R.mT @ (R * (phi * fit.prior[some])[..., None])
-            if self.smoother is not None:
-                middle += (phi * self.l2[some])[..., None] * (R.mT @ self.smoother @ R)
+            if fit.L is not None:
+                rough = times(fit.L.T, times(fit.L, R))
+                middle += (phi * self.l2[some])[..., None] * (R.mT @ rough)
             if "l1" in fit.penalties:
                 bias = np.broadcast_to(fit.l1, (k, p))[some, None] @ R
                 middle += bias.mT * (bias / fit.unit[some, None])
-            np.matmul(R, middle * fit.unit[some, None], out=self.weighed[some])
+            np.matmul(R, middle * fit.unit[some, None], out=weighed[some])
+        return weighed
+
+    def watch(self, lone: Any, slack: Floats) -> None:
+        """Name the rows of leverage 1, and give `heavy_slack`, for `spread`."""
+        self.slack = slack
         self.lone = self._reduced(self.curvatures * lone, slice(None)) if lone.any() else None
 
     def spread(self, V: Any) -> Spread:
-        Z = _times(V, self.root)
+        Z = times(V, self.root)
         variances = dots(Z, Z)
         unchecked = np.zeros(variances.shape, bool)
         if self.lone is not None:
             unchecked = dots(Z @ self.lone, Z) > NEGLIGIBLE * variances
-        sums = self._sums(Z, variances)
-        return Spread(_times(V, self.weighed), Z, self._unidentified(V), unchecked, sums)
+        return Spread(Z, self._unidentified(V), unchecked, self._sums(Z, variances))
+
+    def left(self, V: Any, spread: Spread, middle: Floats) -> Floats:
+        return times(V, middle)
+
+    def responses(self, spread: Spread) -> Floats:
+        """Return V H⁺."""
+        return spread.right @ self.root.mT
 
     def _unidentified(self, V: Any) -> Any:
         """Mark the functions that have more than a rounding error outside the basis."""
@@ -176,8 +226,8 @@ class DenseSystem:
         for some in blocks(len(self.deficient), p * max(m, p), CACHE):
             which, basis = self.deficient[some], self.basis[some]
             scale = self.scale[which, :, None]
-            outside = _times(V, scale * (self._project(np.eye(p), which) - basis @ basis.mT))
-            whole = _times(V if V.ndim == 1 else V**2, scale**2)[..., 0]
+            outside = times(V, scale * (self._project(np.eye(p), which) - basis @ basis.mT))
+            whole = times(V if V.ndim == 1 else V**2, scale**2)[..., 0]
             limit = np.clip(self.rounding[which] ** 2, 1e-20, NEGLIGIBLE)
             found[which] = dots(outside, outside) > limit * whole
         return found
@@ -192,10 +242,10 @@ class DenseSystem:
         for some in blocks(k, m * n, CACHE):
             fields = [a[some, rows] for a in (self.curvatures, self.slack, self.fit.repeats)]
             R, unit = self.root[some], Z[some] / np.sqrt(variances[some, :, None])
-            XR = _times(X, R)[:, kept] if n <= p or isinstance(X, np.ndarray) else None
+            XR = times(X, R)[:, kept] if n <= p or isinstance(X, np.ndarray) else None
             for part in blocks(m, n, max(CACHE, 32 * n)):
                 if XR is None:
-                    images = _times(X, R @ unit[:, part].mT)[:, kept].mT.copy()
+                    images = times(X, R @ unit[:, part].mT)[:, kept].mT.copy()
                 else:
                     images = unit[:, part] @ XR.mT
                 sums[:, some, part] = tally(images, *fields)

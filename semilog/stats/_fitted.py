@@ -1,23 +1,28 @@
-"""A solved problem as statistics sees it. Here the first axis runs over a batch's problems."""
+"""A solved problem as statistics sees it. Here the first axis runs over a batch's problems.
+
+This is the only module of `stats` and `plot` that knows how a `Problem` is held.
+"""
 
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._arrays import Floats
+from semilog._arrays import Floats, refuse_entries
 from semilog._core import evaluation
 from semilog._core.csr import CsrMatrix
 from semilog._core.dense import DenseMatrix
 from semilog._derivatives import Points
+from semilog._labels import Axes
 from semilog._matrices import to_scipy
 from semilog._options import by_problem
 from semilog._problem import Problem
 from semilog._result import Result
-from semilog.stats._kappa import estimate_kappa
 from semilog.stats._numerics import quietly
 
-_SHAPES = {"semilog": 1.0, "modified": 2.0}
+#: Nanoseconds. The solver's threads and those of NumPy's BLAS spin against each other, which a
+#: shorter job feels.
+_WORTH_THREADS = 5e7
 
 
 class Fit:
@@ -34,9 +39,13 @@ class Fit:
                 "problem and result must be a semilog.Problem and the Result of solving it, got "
                 f"{type(problem).__name__} and {type(result).__name__}."
             )
-        self.problem, self.batched, self.public = problem, problem._batched, problem._join
-        self.X, self.threads = _matrix(problem), problem._model.threads
-        self.sizes = problem._shape(problem._model.matrix)
+        self._problem, self.batched, self.public = problem, problem._batched, problem._join
+        self.X, self.loss = _matrix(problem), problem._loss
+        self.names, self.row_labels, self.targets = result.names, problem._labels, problem._targets
+        matrix = problem._model.matrix
+        #: Nanoseconds for `gram`, and for a product with X and its transpose.
+        self.gram_cost, self.pass_cost = matrix.gram_cost, matrix.pass_cost
+        self.sizes = problem._shape(matrix)
         self.theta = problem._vector("result.theta", result.theta).T.copy()
         self.y = by_problem(problem._y).T.astype(float)
         self._read(result)
@@ -44,18 +53,19 @@ class Fit:
         self.counted = self.weights > 0
         #: How many observations each row stands for, and the precision of each of them.
         self.repeats = self.weights if frequency_weights else self.counted
-        unequal = "weights" in problem._options and not frequency_weights
+        unequal = self.has("weights") and not frequency_weights
         self.precisions = self.weights if unequal else np.ones((1, 1))
         #: The middle of a sandwich is held in this unit, since the weights' squares may not fit.
         self.unit = self.weights.max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
         self.frequency_weights, self.n_obs = frequency_weights, self.repeats.sum(axis=1)
         self.excess = np.maximum(
-            self.losses.sum(axis=1) - problem._loss.floor * self.weights.sum(axis=1), 0
+            self.losses.sum(axis=1) - self.loss.floor * self.weights.sum(axis=1), 0
         )
         # A gap this small puts theta within a few hundredths of a standard error of the minimum.
         self.solved = result.converged | (result.gap < 1e-3 * self.excess / self.n_obs)
         self.free = self.lower < self.upper
-        self.has_total = "total" in problem._options
+        self.on_bound = self.free & ((self.theta == self.lower) | (self.theta == self.upper))
+        self.has_total = self.has("total")
         self.l1, self.l2 = self.option("l1"), self.option("l2")
         penalty = problem._model.penalty
         self.L = None if penalty is None else to_scipy(penalty)
@@ -69,20 +79,18 @@ class Fit:
         (k, p), rows = self.theta.shape, np.empty((5, *self.y.shape))
         values, bounds, self.prior = np.empty(k), np.empty((k, 2, p)), np.zeros((k, p))
         self.mu, self.losses, self.slopes, self.curvatures, self.weights = rows
-        self.lower, self.upper = bounds[:, 0], bounds[:, 1]
+        self.lower, self.upper, self.gradient = bounds[:, 0], bounds[:, 1], np.empty((k, p))
 
         def record(points: Points) -> None:
             objective = points.objective
             objective.note = None
-            evaluation.derivatives(
-                objective, self.theta, values, np.empty((k, p)), prior=self.prior
-            )
+            evaluation.derivatives(objective, self.theta, values, self.gradient, prior=self.prior)
             evaluation.by_row(objective, self.theta, *rows, bounds=bounds)  # type: ignore[misc]
 
-        self.problem._at(result.theta, "theta", record)
+        self._problem._at(result.theta, "theta", record)
         exists = np.isfinite(values) & np.isfinite(self.theta).all(axis=1)
         np.copyto(rows[1:], 0, where=~(exists[:, None] & (self.weights > 0)))
-        self.prior[~exists] = 0
+        self.prior[~exists] = self.gradient[~exists] = 0
         rounding = 1e-12 * np.sum(self.curvatures * self.mu**2, axis=1, where=self.weights > 0)
         outside = ((self.theta < self.lower) | (self.theta > self.upper)).any(axis=1)
         differs = abs(values - result.loss) > 1e-6 * abs(np.asarray(result.loss)) + rounding
@@ -92,9 +100,65 @@ class Fit:
                 "out of bounds. Give Problem the X, y and options that were solved."
             )
 
+    def has(self, name: str) -> bool:
+        """Say whether `Problem` was given an option."""
+        return ("low" if name == "prediction_bounds" else name) in self._problem._options
+
     def option(self, name: str) -> Floats:
         """Return an option, or 0, in a shape that broadcasts with (k, N) or (k, p)."""
-        return by_problem(self.problem._options.get(name, np.zeros(()))).T.astype(float)
+        return by_problem(self._problem._options.get(name, np.zeros(()))).T.astype(float)
+
+    def option_for_new_rows(self, name: str, value: Any, n: int, default: float) -> Floats:
+        """Check a row option for n new rows. If it is None, take what the fitted rows share."""
+        if value is None and np.ndim(value := self._problem._options.get(name, default)):
+            raise ValueError(f"The fitted rows had their own {name}, so give {name} for the new.")
+        values = self.sizes.field(name, value, n)
+        refuse_entries(
+            name, values, ~(values >= 0) | np.isinf(values), "be finite and non-negative"
+        )
+        return by_problem(values).T.astype(float)
+
+    def match(self, **new: Any) -> Any:
+        """Put frames in the order of the fit's columns and targets, and of the new X's rows."""
+        fitted, axes = self._problem._axes, Axes.of_fit(columns=self.names, targets=self.targets)
+        axes.dims, axes.units = dict(fitted.dims), dict(fitted.units)
+        return axes.match(new).values()
+
+    def gram(self, weights: Floats) -> Floats:
+        """Return Xᵀ diag(w) X for each row w of `weights`, by the solver's kernels."""
+        k, p = len(weights), self.X.shape[1]
+        if not weights.any():
+            return np.zeros((k, p, p))
+        if not np.isfinite(weights).all():
+            raise ValueError(
+                "The loss's derivatives overflow at this fit. Bring the weights or y nearer to 1."
+            )
+        threads = self._problem._model.threads if k * self.gram_cost > _WORTH_THREADS else 1
+        y = np.zeros(weights.T.shape)
+        squares = Problem(self.X, y, loss="squared", weights=weights.T / 2, n_threads=threads)
+        return np.moveaxis(squares.hessian(np.zeros((p, k))), -1, 0)
+
+    def reweighted(self, origin: Any, weights: Floats) -> Problem:
+        """Return the batch of the problems numbered `origin`, with new weights and no penalty."""
+        options: dict[str, Any] = {
+            name: values[:, origin] if values.ndim == 2 else values
+            for name, values in self._problem._options.items()
+            if name in ("offset", "noise_floor", "low", "high")
+        }
+        if "low" in options:
+            options["prediction_bounds"] = options.pop("low"), options.pop("high")
+        if self.has_total:
+            options["total"] = np.broadcast_to(self.option("total"), (len(self.y), 1))[origin, 0]
+        return Problem(
+            self.X,
+            np.where(self.counted[origin], self.y[origin], np.nan).T,
+            loss=self.loss,
+            weights=weights.T,
+            lower=self.lower[origin].T,
+            upper=self.upper[origin].T,
+            n_threads=self._problem._model.threads,
+            **options,
+        )
 
     @quietly
     def reachable(self) -> tuple[Floats, Floats]:
@@ -111,29 +175,6 @@ class Fit:
             raise ValueError(
                 f"result is not a minimum, so it has no standard errors. {result.message}"
             )
-
-    def without_likelihood(self) -> list[str]:
-        """Name whatever keeps this fit from being maximum likelihood under an error model."""
-        loss = self.problem._loss.name
-        return (
-            [f"loss={loss!r}"] * (loss not in _SHAPES)
-            + ["prediction_bounds"] * ("low" in self.problem._options)
-            + self.penalties
-        )
-
-    def require_model(self, purpose: str) -> float:
-        """Return the error model's c, or refuse `purpose` if there is no such model."""
-        if obstacles := self.without_likelihood():
-            raise ValueError(
-                f"{purpose} needs a likelihood, and a fit with {' and '.join(obstacles)} has none "
-                "here. The default standard errors, conf_int and fitted_interval need none."
-            )
-        return _SHAPES[self.problem._loss.name]
-
-    @quietly
-    def likeliest_kappa(self, c: float) -> Floats:
-        unequal = self.precisions is self.weights
-        return estimate_kappa(self.excess / self.n_obs, c, self.weights if unequal else None)
 
 
 def _matrix(problem: Problem) -> Any:

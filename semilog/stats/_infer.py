@@ -11,6 +11,7 @@ from semilog._arrays import whole_number
 from semilog._problem import Problem
 from semilog._result import Result
 from semilog.stats._covariance import DENSE_LIMIT
+from semilog.stats._error_model import require_likelihood
 from semilog.stats._fitted import Fit
 from semilog.stats._inference import Inference
 from semilog.stats._likelihood import positive
@@ -37,13 +38,15 @@ def infer(
         From solving it.
     method : {"hc3", "fisher", "bootstrap"}
         ``"hc3"``, the sandwich, needs only independent rows. ``"fisher"`` trusts the error model
-        of the semilog or modified loss. ``"bootstrap"`` refits under random row weights and gives
-        percentile intervals; it takes no prior or penalty.
+        of the semilog, modified, squared or Poisson loss. ``"bootstrap"`` refits under random row
+        weights and gives percentile intervals; it takes no prior or penalty. For counts, no
+        method's errors are smaller than Poisson's.
     coefficients : name, position, or a sequence of them, optional
         Those to report; by default all. Above 2,000 columns they must be chosen. Integers are
         positions, unless the columns are named by integers.
     kappa : float or array_like of shape (k,), optional
-        The error model's concentration, if known. By default it is estimated.
+        The error model's concentration, if known. By default it is estimated. Under the squared
+        loss it is 1 / (2 σ²). Under the Poisson loss, ``kappa * weights * y`` are the counts.
     frequency_weights : bool, default False
         Count weights as repeats of their rows. By default they are precisions, so that their
         scale does not matter.
@@ -74,18 +77,19 @@ def infer(
             "has the same bias, so the intervals would be too narrow. Use method='hc3'."
         )
     if method == "fisher":
-        fit.require_model("method='fisher'")
+        require_likelihood(fit, "method='fisher'")
     if kappa is not None:
-        fit.require_model("kappa")
+        if fit.loss.name != "poisson":  # there it gives the size of a count, with any penalty
+            require_likelihood(fit, "kappa")
         kappa = positive("kappa", kappa, (0, 1))
         kappa = np.full(len(fit.y), fit.sizes.per_problem("kappa", kappa).ravel())
-    chosen = _positions(coefficients, result.names, fit.theta.shape[1])
+    chosen = _positions(coefficients, fit.names, fit.theta.shape[1])
     if len(chosen) > DENSE_LIMIT:
         raise ValueError(
             f"A covariance is formed for at most {DENSE_LIMIT} coefficients, not {len(chosen)}. "
             "Choose those you need, as in coefficients=[0, 5]."
         )
-    return Inference(fit, method, chosen, result.names, kappa, n_resamples, rng)
+    return Inference(fit, method, chosen, kappa, n_resamples, rng)
 
 
 def _positions(coefficients: Any, names: list[Any] | None, p: int) -> Any:

@@ -10,9 +10,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from semilog._arrays import Floats
 from semilog.stats._fitted import Fit
-from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate, gram, tally
+from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate, tally
 
 _PROBES = 32
+_ROUGH = 1e-7  # the relative residual for leverages and steps, which need few digits
 _MAX_STEPS = 2000
 _MAX_FACTORED_STEPS = 100  # it takes one step, and one more for each cluster of tiny eigenvalues
 _FACTOR_LIMIT = 12_000  # columns whose Hessian takes 1.2 GB
@@ -34,9 +35,9 @@ class IterativeSystem:
     def __init__(self, fit: Fit, curvatures: Floats, n_functions: int) -> None:
         self.fit, self.curvatures = fit, curvatures
         self.factor: tuple[int, Floats | None] = -1, None
-        p, matrix = fit.theta.shape[1], fit.problem._model.matrix
-        cost = matrix.gram_cost + p**3 / 300 + 5 * p**2  # in nanoseconds, as the solver's are
-        self.trial_steps = 1 + int(cost / ((_PROBES + n_functions) * matrix.pass_cost))
+        p = fit.theta.shape[1]
+        cost = fit.gram_cost + p**3 / 300 + 5 * p**2  # in nanoseconds, as the solver's are
+        self.trial_steps = 1 + int(cost / ((_PROBES + n_functions) * fit.pass_cost))
         self.l2 = np.broadcast_to(fit.l2, (len(curvatures), 1))
         diagonal = np.zeros_like(fit.theta)
         for k in range(len(diagonal)):
@@ -64,13 +65,13 @@ class IterativeSystem:
         if self.factor[0] != k:
             self.factor, steps = (k, None), min(self.trial_steps, _MAX_STEPS)
             fits, probe = self.scale.shape[1] <= _FACTOR_LIMIT, self._probe(k, 1)[1]
-            if fits and not self._iterate(k, probe, 1e-7, steps, None)[1]:
+            if fits and not self._iterate(k, probe, _ROUGH, steps, None)[1]:
                 self.factor = k, self._cholesky(k)
         return self.factor[1]
 
     def _cholesky(self, k: int) -> Floats:
         fit, scale = self.fit, self.scale[k]
-        H = gram(fit, fit.X, self.curvatures[k : k + 1])[0].T  # LAPACK works in place
+        H = fit.gram(self.curvatures[k : k + 1])[0].T  # LAPACK works in place
         if fit.L is not None:
             penalty = (fit.L.T @ fit.L).tocoo()
             H[penalty.coords] += self.l2[k] * penalty.data
@@ -87,6 +88,16 @@ class IterativeSystem:
         factor = self._factor(k)
         steps = _MAX_STEPS if factor is None else _MAX_FACTORED_STEPS
         return self._iterate(k, right, tolerance, steps, factor)
+
+    def _solve_in_range(self, k: int, right: Floats, tolerance: float = _ROUGH) -> Floats:
+        """Return H⁺ times columns that are in its range, so that failure is the method's."""
+        G, solved = self._solve(k, right, tolerance)
+        if not solved:
+            raise np.linalg.LinAlgError(
+                "With this many coefficients the Hessian is inverted iteratively, and this one "
+                "is too ill-conditioned for that. Add a prior or an l2 penalty."
+            )
+        return G
 
     def _solve_each(self, k: int, right: Floats) -> tuple[Floats, Any]:
         """Return H⁺ times the columns, and which of them are identified."""
@@ -139,35 +150,59 @@ class IterativeSystem:
         variances = np.zeros_like(self.curvatures)
         for k, curvatures in enumerate(self.curvatures):
             z, pull = self._probe(k)
-            G, solved = self._solve(k, pull, 1e-7)
-            if not solved:
-                raise np.linalg.LinAlgError(
-                    "With this many coefficients the Hessian is inverted iteratively, and this one "
-                    "is too ill-conditioned for that. Add a prior or an l2 penalty."
-                )
+            G = self._solve_in_range(k, pull)
             projection = np.sqrt(curvatures)[:, None] * (self.fit.X @ G)
             inside, outside = (np.vecdot(part, part) for part in (projection, z - projection))
             variances[k] = np.where(curvatures > 0, inside / (inside + outside) / curvatures, 0)
         return variances
 
-    def weigh(self, noise: Floats, lone: Any, dispersion: Floats, slack: Floats) -> None:
-        self.noise, self.lone, self.dispersion = noise, self.curvatures * lone, dispersion
-        self.slack = slack
+    def solve(self, right: Floats) -> Floats:
+        """Return H⁺ times a gradient for each problem.
+
+        It may be nothing but rounding, which no step removes. So its residual is measured against
+        the misfit, whose terms cancelled in it.
+        """
+        fit, out = self.fit, np.zeros_like(right)
+        signal = np.sum(self.curvatures * fit.mu**2, axis=1, where=fit.counted)
+        misfits = np.sqrt(2 * fit.excess + np.finfo(float).eps * signal)
+        for k, size in enumerate(np.linalg.norm(self.scale * right, axis=1)):
+            if size > _ROUGH * misfits[k]:
+                tolerance = _ROUGH * max(misfits[k] / size, 1)
+                out[k] = self._solve_in_range(k, right[k, :, None], tolerance)[:, 0]
+        return out
+
+    def middle(self, noise: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        """Prepare the middle of a sandwich, given in the fit's unit, for `left`."""
+        return noise, dispersion
+
+    def watch(self, lone: Any, slack: Floats) -> None:
+        """Name the rows of leverage 1, and give `heavy_slack`, for `spread`."""
+        self.lone, self.slack = self.curvatures * lone, slack
 
     def spread(self, V: Any) -> Spread:
-        (count, p), m, X = self.scale.shape, V.shape[0], self.fit.X
+        (count, p), m = self.scale.shape, V.shape[0]
         V = sp.eye_array(p, format="csr")[V] if V.ndim == 1 else V
         V = V if isinstance(V, np.ndarray) else V.toarray()
-        (left, right), sums = np.zeros((2, count, m, p)), np.zeros((2, count, m))
+        right, sums = np.zeros((count, m, p)), np.zeros((2, count, m))
         identified, unchecked = np.zeros((2, count, m), bool)
-        for k, l1 in enumerate(np.broadcast_to(self.fit.l1, (count, p)) if m else ()):
+        for k in range(count if m else 0):
             G, identified[k] = self._solve_each(k, V.T)
-            images, variances, one = X @ G, abs(np.vecdot(V, G.T)), slice(k, k + 1)
+            images, variances, one = self.fit.X @ G, abs(np.vecdot(V, G.T)), slice(k, k + 1)
             right[k] = G.T
-            middle = X.T @ (self.noise[k, :, None] * images)
-            middle = middle + self.dispersion[k] * self._penalty_times(k, G)
-            left[k] = self.fit.unit[k] * middle.T + np.outer(l1 @ G, l1)
             unchecked[k] = self.lone[k] @ images**2 > NEGLIGIBLE * variances
             fields = self.curvatures[one], self.slack[one], self.fit.repeats[one]
             sums[:, one] = tally((images / np.sqrt(variances)).T[None], *fields)
-        return Spread(left, right, ~identified, unchecked, sums)
+        return Spread(right, ~identified, unchecked, sums)
+
+    def left(self, V: Any, spread: Spread, middle: tuple[Floats, Floats]) -> Floats:
+        fit, (noise, dispersion), left = self.fit, middle, np.empty_like(spread.right)
+        for k, l1 in enumerate(np.broadcast_to(fit.l1, self.scale.shape) if left.size else ()):
+            G = spread.right[k].T
+            pull = fit.X.T @ (noise[k, :, None] * (fit.X @ G))
+            pull = pull + dispersion[k] * self._penalty_times(k, G)
+            left[k] = fit.unit[k] * pull.T + np.outer(l1 @ G, l1)
+        return left
+
+    def responses(self, spread: Spread) -> Floats:
+        """Return V H⁺."""
+        return spread.right

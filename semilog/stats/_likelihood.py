@@ -12,6 +12,8 @@ from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL
 from semilog.stats import _law, _scores
 from semilog.stats._numerics import collapse, quietly
 
+_NORMAL = 1e100  # a concentration at which the law is normal, so that its mass goes as 1 / √κ
+
 
 def _real(name: str, values: Any, dimensions: tuple[int, ...]) -> Floats:
     array = real_array(name, values)
@@ -53,6 +55,14 @@ def _set_aside(y: Floats, mu: Floats, w: Floats, batch: bool) -> tuple[Floats, F
     return np.where(possible, y, 1), np.where(possible, mu, 1), counted & ~possible
 
 
+def _log_mass(c: float, kappa: Floats, precisions: Floats) -> Floats:
+    """Return `_law.log_mass` at κ w, even if that product overflows."""
+    if (product := kappa * precisions).max(initial=0) <= _NORMAL:
+        return _law.log_mass(c, product)
+    beyond = np.maximum(np.log(kappa) + np.log(precisions) - np.log(_NORMAL), 0)
+    return _law.log_mass(c, np.minimum(product, _NORMAL)) - beyond / 2
+
+
 @quietly
 def _sum_log_density(
     y: Any, prediction: Any, c: Any, kappa: Any, weights: Any, repeats: bool, of_ratio: bool
@@ -77,12 +87,16 @@ def _sum_log_density(
         return np.einsum("ij,ij->j", np.atleast_2d(values), factor)
 
     # Per observation: log f = −κ q − log mass − log x, where x is y, or for the criterion μ / y.
+    unit = 1.0
+    if repeats:  # the three sums could overflow with opposite signs
+        unit = np.max(np.atleast_2d(w), axis=0, initial=1.0)
+        w = w / (unit if w.ndim else unit[0])
     count = w if repeats else (w > 0).astype(float)
-    log_mass = _law.log_mass(c, kappa if repeats else kappa * np.where(w > 0, w, 1))
+    log_mass = _law.log_mass(c, kappa) if repeats else _log_mass(c, kappa, np.where(w > 0, w, 1))
     centre = mu if c == 1 else np.clip(mu / _law.mode(c)[0], *POSITIVE.extremes)
     excess = _law.excess(y, centre, c, -1)
     logs = np.log(mu) - np.log(y) if of_ratio else np.log(y)
-    sums = -kappa * total(excess, w) - total(log_mass, count) - total(logs, count)
+    sums = unit * (-kappa * total(excess, w) - total(log_mass, count) - total(logs, count))
     if impossible is not None:
         sums = np.where(impossible.any(axis=0), -np.inf, sums)
     return sums if batch else sums.item()

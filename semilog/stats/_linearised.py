@@ -9,6 +9,10 @@ squared bias: on average over the prior for P (as in Wahba's intervals for splin
 for l1. H⁺ inverts H along the directions that equal bounds and a total leave open. A coefficient
 that merely rests on a bound counts as free, since other data could have moved it off.
 
+Where a bound holds, θ is not linear in the noise. Coefficients that are truly 0 can only err
+upwards, which pushes all the others down. The unbounded step θ − H⁺ g, for the gradient g, is
+linear again and has that covariance. So an interval joins one about θ to one about the step.
+
 A sandwich variance is a weighted sum of squared residuals, and few of them may matter. Let row i
 have leverage ℓᵢ = 1 − sᵢ and the share aᵢ of a function's variance, and let dᵢ = aᵢ / sᵢ². If the
 noise follows the curvatures, HC3 is on average 1 + Σ d s ℓ times the variance. Bell and McCaffrey's
@@ -25,52 +29,42 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from semilog._arrays import Floats
-from semilog._problem import Problem
 from semilog.stats._fitted import Fit
-from semilog.stats._numerics import CACHE, blocks
 
 #: A share of a variance, or a distance from leverage 1, that rounding could account for.
 NEGLIGIBLE = 1e-6
-#: An eigenvalue of the scaled H, relative to the largest, that counts as 0.
+#: An eigenvalue of the scaled H, or a singular value of its root, that counts as 0 beside the
+#: largest. Rounding leaves it three digits.
 SINGULAR = 1e-12
-_WORTH_THREADS = 5e7  # nanoseconds
 _LIGHT = 0.01  # rows whose leverage is below this add less than this to 1 / df, all together
 
 
 class Spread(NamedTuple):
-    """Covariances, as ``left @ right.mT``, and the functions for which they mean nothing."""
+    """Linear functions as a system has solved for them, and those that have no variance.
 
-    left: Floats
+    Their covariance is ``system.left(V, spread, middle) @ right.mT``.
+    """
+
     right: Floats
     unidentified: Any
     unchecked: Any  # resting on a row of leverage 1, whose error leaves no residual
     sums: Floats  # Σ d s ℓ and the denominator of the degrees of freedom, on a first axis
 
-    def stderr(self) -> Floats:
-        return np.sqrt(abs(dots(self.left, self.right)))
+
+def times(V: Any, M: Floats) -> Floats:
+    """Return V times each of a stack of matrices."""
+    if V.ndim == 1:
+        return M if np.array_equal(V, np.arange(M.shape[1])) else M[:, V]
+    if isinstance(V, np.ndarray):
+        return V @ M
+    k, p, r = M.shape
+    product = V @ M.transpose(1, 0, 2).reshape(p, k * r)
+    return product.reshape(V.shape[0], k, r).transpose(1, 0, 2)
 
 
 def dots(a: Floats, b: Floats) -> Floats:
     """Unlike `numpy.vecdot`, this is quick for short vectors."""
     return np.einsum("...j,...j", a, b)
-
-
-def gram(fit: Fit, X: Any, weights: Floats) -> Floats:
-    """Return Xᵀ diag(w) X for each row w of `weights`."""
-    k, p = len(weights), X.shape[1]
-    if isinstance(X, np.ndarray) and X.size <= CACHE:
-        out = np.empty((k, p, p))
-        for some in blocks(k, X.size, CACHE):
-            np.matmul(X.T * weights[some, None], X, out=out[some])
-        return out
-    if not weights.any():
-        return np.zeros((k, p, p))
-    # The solver's kernels are many times quicker than a sparse product, and need no copy of X.
-    # Their threads and those of NumPy's BLAS spin against each other, which a short job feels.
-    threads = fit.threads if k * fit.problem._model.matrix.gram_cost > _WORTH_THREADS else 1
-    y = np.zeros(weights.T.shape)
-    squares = Problem(X, y, loss="squared", weights=weights.T / 2, n_threads=threads)
-    return np.moveaxis(squares.hessian(np.zeros((p, k))), -1, 0)
 
 
 def heavy_slack(leverage: Floats, slack: Floats, lone: Any) -> Floats:

@@ -1,12 +1,10 @@
 """An inference as a table of text."""
 
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from semilog.stats._inference import Inference
+from semilog._arrays import Floats
 
 #: What each flag means. A coefficient gets the first that applies.
 FLAGS = {
@@ -18,53 +16,33 @@ FLAGS = {
     "leverage 1": "it rests on a single row, whose error cannot be seen. Where there is an "
     "error model, method='fisher' takes that error from the other rows.",
     "on a bound": "its estimate is not normally distributed. Its standard error is the one it "
-    "would have without the bound; the bootstrap gives none.",
+    "would have without the bound, and every interval allows for the push that the bound gives.",
 }
-_METHODS = {"hc3": "HC3 sandwich", "fisher": "Fisher information", "bootstrap": "bootstrap"}
 
 
-def summarise(inference: "Inference", alpha: float, k: int) -> str:
-    fit = inference._fit
-
-    def pick(values: Any) -> Any:
-        return values[..., k] if fit.batched else values
-
-    target = "" if fit.problem._targets is None else f": {fit.problem._targets[k]}"
-    lines = [f"Problem {k} of {len(fit.y)}{target}"] * fit.batched + [
-        f"Loss: {fit.problem._loss.name}   Covariance: {_METHODS[inference.method]}",
-        f"Observations: {pick(inference.n_obs):.10g}   "
-        f"Residual degrees of freedom: {round(float(pick(inference.df_resid)), 1):.10g}",
-    ]
-    if not fit.without_likelihood():
-        lines.append(
-            f"kappa: {pick(inference.kappa):.4g}   "
-            f"Log-likelihood: {pick(inference.log_likelihood):.2f}   "
-            f"AIC: {pick(inference.aic):.2f}   BIC: {pick(inference.bic):.2f}"
-        )
-
-    flags, (low, high) = pick(inference.flags).tolist(), pick(inference.conf_int(alpha)).T
-    numbers = {
-        "theta": pick(inference.theta),
-        "stderr": pick(inference.stderr),
-        "df": pick(inference.df).round(),
-        f"{50 * alpha:g}%": low,
-        f"{100 - 50 * alpha:g}%": high,
-    }
-    columns = [["", *map(str, inference.names)]]
+def summarise(
+    heading: list[str],
+    names: list[str],
+    numbers: dict[str, Floats],
+    flags: list[str],
+    penalties: list[str],
+) -> str:
+    """Lay out a row for each name and a column for each of `numbers`, and add the notes."""
+    columns = [["", *names]]
     columns += [
         [title, *("-" if np.isnan(x) else f"{x:.5g}" for x in values)]
         for title, values in numbers.items()
     ]
     widths = [max(map(len, column)) for column in columns]
-    lines.append("")
+    lines = [*heading, ""]
     for name, *cells, flag in zip(*columns, ["", *flags], strict=True):
         aligned = map(str.rjust, cells, widths[1:])
         lines.append("  ".join([name.ljust(widths[0]), *aligned, flag]).rstrip())
 
     notes = [f"{flag}: {meaning}" for flag, meaning in FLAGS.items() if flag in flags]
-    if fit.penalties:
+    if penalties:
         notes.append(
-            f"The errors include the bias to be expected from {' and '.join(fit.penalties)}. They "
+            f"The errors include the bias to be expected from {' and '.join(penalties)}. They "
             "are too small if theta is further from a prior or penalty than its weight implies."
         )
     if notes:
