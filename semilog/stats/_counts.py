@@ -103,8 +103,7 @@ class CountCovariance(Covariance):
         self._measure_rows(slopes, curvatures)
         gradient = fit.gradient + (fit.X.T @ (slopes - fit.slopes).T).T
         raised = (fit.counted & (means > fit.mu)).any(axis=1)
-        step = self._step(gradient, fit.on_bound.any(axis=1) | raised)
-        self.steps = [step]
+        self.pulls = [self._pull(gradient, fit.on_bound.any(axis=1) | raised)]
 
         #: For each row, the change in its slope for one count, and the counts that the fit expects.
         self.jumps = np.where(fit.counted, curvatures / exposures, 0)
@@ -119,6 +118,7 @@ class CountCovariance(Covariance):
         self.modelled: Any = self.system.middle(variances, self._dispersion)
         self.scattered, self.middle = np.zeros(len(fit.y), bool), self.modelled
         if not fisher:
+            step = self.system.solve(*self.pulls)
             self._add_sandwich(slopes + curvatures * (fit.X @ step.T).T, variances)
         self.df = model.df = np.where(self.scattered, self.df_resid, np.inf)
         pooled = self.lone | ~self.scattered[:, None]

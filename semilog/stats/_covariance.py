@@ -31,9 +31,9 @@ class Covariance:
     ----------
     system, middle
         H⁺, and the middle of the sandwich.
-    steps
-        Estimates of how far theta would move without its bounds: −H⁺ g, and for relative errors
-        also that less its bias. Intervals reach round theta and all of these.
+    pulls
+        Vectors that H⁺ turns into the step theta would take without its bounds: −g, and for
+        relative errors also that less the step's bias. Intervals reach round theta and each step.
     df_resid, df
         The residual degrees of freedom, and those of a variance that pools every residual.
     slack, lone
@@ -41,7 +41,7 @@ class Covariance:
     """
 
     model: ErrorModel
-    steps: list[Floats]
+    pulls: list[Floats]
 
     def __init__(self, fit: Fit, fisher: bool, kappa: Floats | None, n_functions: int) -> None:
         self.fit, self._n_functions = fit, n_functions
@@ -55,12 +55,12 @@ class Covariance:
         else:
             self.middle: Any = self.system.middle(self._noise, self._dispersion)
             self.system.watch(self.lone, heavy_slack(self.leverage, self.slack, self.lone))
-        self.steps = []
+        self.pulls = []
         if (held := fit.on_bound.any(axis=1)).any():
-            self.steps.append(self._step(fit.gradient, held))
+            self.pulls.append(self._pull(fit.gradient, held))
             if isinstance(model, RatioModel) and not without_likelihood(fit):
                 bias = model.second_order_bias(self.leverage, self._dispersion[:, None] * fit.unit)
-                self.steps.append(self._step(fit.gradient + bias, held))
+                self.pulls.append(self._pull(fit.gradient + bias, held))
 
     def _linearise(self, curvatures: Floats) -> DenseSystem | IterativeSystem:
         if self.fit.theta.shape[1] <= DENSE_LIMIT:
@@ -93,11 +93,11 @@ class Covariance:
         self.middle = self.system.middle(noise, np.zeros(len(kappa)))
         self.system.watch(np.False_, np.broadcast_to(np.inf, noise.shape))  # residuals count alike
 
-    def _step(self, gradient: Floats, wanted: Any) -> Floats:
-        """Leave out l1, whose bias is in the covariance and whose slope H⁺ may not reach."""
+    def _pull(self, gradient: Floats, wanted: Any) -> Floats:
+        """Return −g without l1, so that the step undoes that bias and does not add to it."""
         fit = self.fit
         moving = fit.free & (wanted & fit.solved)[:, None]
-        return self.system.solve(np.where(moving, fit.l1 - gradient, 0))
+        return np.where(moving, fit.l1 - gradient, 0)
 
     def influence(self) -> Floats:
         """Return Cook's distances."""
@@ -125,9 +125,10 @@ class Errors:
         fit, system, self._pooled = covariance.fit, covariance.system, covariance.df[:, None]
         self.spread = spread = system.spread(V)
         self.factors = system.left(V, spread, covariance.middle), spread.right
-        points = np.stack([fit.theta, *(fit.theta + step for step in covariance.steps)], axis=2)
-        values = times(V, points)
-        self.centres = np.stack([values.min(axis=2), values.max(axis=2)])
+        self.centres = np.stack([times(V, fit.theta[..., None])[..., 0]] * 2)
+        if covariance.pulls:
+            steps = system.steps(spread, np.stack(covariance.pulls, axis=2))
+            self.centres += steps.min(axis=2, initial=0), steps.max(axis=2, initial=0)
         usable = fit.solved[:, None] & (self._pooled >= 1)
         self.unknown = spread.unidentified | spread.unchecked | ~usable
 

@@ -215,6 +215,10 @@ class DenseSystem:
     def left(self, V: Any, spread: Spread, middle: Floats) -> Floats:
         return times(V, middle)
 
+    def steps(self, spread: Spread, pulls: Floats) -> Floats:
+        """Return V H⁺ times the columns of `pulls`."""
+        return spread.right @ (self.root.mT @ pulls)
+
     def responses(self, spread: Spread) -> Floats:
         """Return V H⁺."""
         return spread.right @ self.root.mT

@@ -203,7 +203,7 @@ class Inference:
         new = self._fit.match(X=X, weights=weights, offset=offset, noise_floor=noise_floor)
         model = self._model("prediction_interval")
         ends = _prediction.observed(self._covariance, model, alpha, *new)
-        return self._fit.public(np.stack(ends, axis=2))
+        return self._fit.public(np.moveaxis(ends, 0, 2))
 
     def summary(self, alpha: float = 0.05, *, problem: Any = 0) -> str:
         """Return a table of the coefficients, with a note on anything that needs care.

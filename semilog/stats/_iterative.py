@@ -164,6 +164,7 @@ class IterativeSystem:
         """
         fit, out = self.fit, np.zeros_like(right)
         signal = np.sum(self.curvatures * fit.mu**2, axis=1, where=fit.counted)
+        signal += np.sum((self.scale * fit.l1) ** 2, axis=1)
         misfits = np.sqrt(2 * fit.excess + np.finfo(float).eps * signal)
         for k, size in enumerate(np.linalg.norm(self.scale * right, axis=1)):
             if size > _ROUGH * misfits[k]:
@@ -202,6 +203,10 @@ class IterativeSystem:
             pull = pull + dispersion[k] * self._penalty_times(k, G)
             left[k] = fit.unit[k] * pull.T + np.outer(l1 @ G, l1)
         return left
+
+    def steps(self, spread: Spread, pulls: Floats) -> Floats:
+        """Return V H⁺ times the columns of `pulls`."""
+        return spread.right @ pulls
 
     def responses(self, spread: Spread) -> Floats:
         """Return V H⁺."""
