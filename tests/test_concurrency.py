@@ -147,7 +147,8 @@ def test_no_more_threads_start_than_there_are_cores():
     result = semilog.solve(*large, n_threads=192)
     assert len(os.listdir("/proc/self/task")) < before + os.cpu_count()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    assert semilog.show_config("dicts")["threads"] == 1
+    if any(pool["prefix"] == "libgomp" for pool in threadpool_info()):  # LLVM's looks only once
+        assert semilog.show_config("dicts")["threads"] == 1
     assert np.array_equal(semilog.solve(*large, n_threads=192).theta, result.theta)
 
 

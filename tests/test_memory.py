@@ -117,6 +117,18 @@ def test_changing_the_indices_of_shared_matrices_changes_nothing():
 
 
 @isolated
+def test_changing_the_indices_of_a_dask_chunk_changes_nothing():
+    import dask.array
+
+    dense, y, _ = make_problem(300, 12, density=0.4)
+    X = sparse.csr_array(dense)
+    problem = semilog.Problem(dask.array.from_delayed(dask.delayed(X), X.shape, meta=X[:0, :0]), y)
+    expected = problem.solve().theta
+    scramble(X)
+    assert np.array_equal(problem.solve().theta, expected)
+
+
+@isolated
 def test_a_callback_may_change_the_indices():
     dense, y, _ = make_problem(300, 12, density=0.4)
     X, other = sparse.csr_array(dense), sparse.csr_array(dense)

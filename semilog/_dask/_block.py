@@ -14,6 +14,7 @@ from semilog._core.csr import CsrMatrix
 from semilog._core.dense import DenseMatrix
 from semilog._core.matrix import Matrix
 from semilog._core.model import Model, RowLoss
+from semilog._core.sharing import protect
 from semilog._dask._graphs import Answer, pool
 from semilog._diagnosis import column_of
 from semilog._matrices import (
@@ -121,7 +122,9 @@ class Block:
         self.y, self.options = y, options
         self.loss, self.first_row, self.wild_rows = loss, first_row, wild_rows
         n_problems = y.shape[1] if y.ndim == 2 else 1
-        self.term = BlockTerm(Model(matrix, y, RowLoss(loss), n_problems, 1, options))
+        model = Model(matrix, y, RowLoss(loss), n_problems, 1, options)
+        self.pins = protect(model)  # under a local scheduler, a chunk can be the caller's own array
+        self.term = BlockTerm(model)
         self.lock = Lock()
         self.loaded: tuple[int, bytes] | None = None
         self.accepted: bytes | None = None
