@@ -19,6 +19,7 @@ from semilog.decision._beliefs import (
     RatioLog,
 )
 from semilog.decision._draws import Draws, as_draws
+from semilog.decision._labelled import Axes, Labels, Unlabelled, is_xarray
 from semilog.decision._search import numerical_action
 from semilog.losses._base import (
     REAL,
@@ -33,10 +34,11 @@ from semilog.losses._deviance import _Anchored
 from semilog.losses._integrated import Integrated
 from semilog.losses._multivariate import whiten
 from semilog.losses._scalar import Invariant, cost_at
+from semilog.losses._variables import as_frozen
 
 
 def bayes_action(
-    loss: Loss, belief: Any, *, weights: ArrayLike | None = None, axis: int = 0
+    loss: Loss, belief: Any, *, weights: ArrayLike | None = None, axis: Axes = None
 ) -> Any:
     """Return the action with the least expected loss.
 
@@ -44,25 +46,27 @@ def bayes_action(
     ----------
     loss : Loss
         A loss from `semilog.losses`.
-    belief : array_like or frozen scipy.stats distribution
+    belief : array_like, xarray.DataArray or scipy.stats distribution
         Draws of the truth, or its distribution. Other axes, or a distribution's arrays of
         parameters, are separate truths, except for those that a vector or matrix loss takes.
-    weights : array_like of shape (n_draws,), optional
-        The draws' weights, on any scale. A draw of weight 0 is ignored, whatever it holds.
-    axis : int, default: 0
-        The axis of the draws.
+    weights : array_like, optional
+        The draws' weights, on any scale, with the axes in `axis`. A draw of weight 0 is ignored,
+        whatever it holds.
+    axis : int, str or tuple of them, optional
+        The axes, or a DataArray's dimensions, that run over the draws. By default the first, but
+        "chain" and "draw" (or "sample") if a DataArray has them.
 
     Returns
     -------
-    float or ndarray
-        One action for each truth.
+    float, ndarray or DataArray
+        One action for each truth. A DataArray keeps its other dimensions and their labels.
 
     Raises
     ------
     InfiniteMomentError
         If the action needs a moment that the distribution lacks.
     ValueError
-        If the loss has no Bayes action, or the belief lies outside its domain.
+        If the expected loss has no minimum, or the belief lies outside its domain.
 
     Examples
     --------
@@ -70,14 +74,20 @@ def bayes_action(
     >>> print(decision.bayes_action(losses.Semilog(), [1, 2, 4]).round(6))
     1.598078
     """
+    named, belief, weights, axis = take_labels(belief, weights, axis)
     with np.errstate(all="ignore"):
         action = best_action(loss, as_belief(loss, belief, weights, axis))
     refuse("belief", ~np.isfinite(action), "have moments within the range of floating point")
-    return np.array(action)[()]
+    return named.put_on(np.array(action)[()])
 
 
 def expected_loss(
-    loss: Loss, belief: Any, action: ArrayLike, *, weights: ArrayLike | None = None, axis: int = 0
+    loss: Loss,
+    belief: Any,
+    action: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    axis: Axes = None,
 ) -> Any:
     """Return the loss of an action, averaged over a belief about the truth.
 
@@ -86,11 +96,12 @@ def expected_loss(
     loss, belief, weights, axis
         As in `bayes_action`.
     action : array_like
-        It broadcasts against one draw, so a grid of actions gives a curve.
+        It broadcasts against one draw, so a grid of actions gives a curve. Between DataArrays it
+        does so by the names of the dimensions.
 
     Returns
     -------
-    float or ndarray
+    float, ndarray or DataArray
         The expected loss of each action.
 
     Raises
@@ -105,6 +116,8 @@ def expected_loss(
     >>> decision.expected_loss(losses.Squared(), stats.norm(1, 2), [0, 1, 2])
     array([5., 4., 5.])
     """
+    named, belief, weights, axis = take_labels(belief, weights, axis)
+    action = named.pair("action", action, own_axes=isinstance(loss, losses.ConfidenceSet))
     with np.errstate(all="ignore"):
         checked = as_belief(loss, belief, weights, axis, action=action)
         losses_shape = np.shape(loss(checked.typical, action))  # this also checks the action
@@ -115,35 +128,44 @@ def expected_loss(
         one_truth = checked.typical.shape[checked.typical.ndim - loss.truth_ndim :]
         value = mean_loss(loss, checked.broadcast(losses_shape + one_truth), action)
     refuse("the expected loss", np.isnan(value), "be a number")
-    return np.asarray(value)[()]
+    return named.put_on(np.asarray(value)[()], loss.truth_ndim)
+
+
+def take_labels(belief: Any, weights: Any, axis: Axes) -> tuple[Unlabelled, Any, Any, Any]:
+    """Split a DataArray into its labels and the draws, weights and axis of a plain array."""
+    if not is_xarray(belief):
+        return Unlabelled(belief), belief, weights, axis
+    named = Labels(belief, axis)
+    return named, belief.data, named.weights(weights), named.axis
 
 
 def as_belief(
-    loss: Loss, belief: Any, weights: ArrayLike | None, axis: int, **paired: Any
+    loss: Loss, belief: Any, weights: ArrayLike | None, axis: Any, **paired: Any
 ) -> Belief:
     """Check a user's belief against the loss's domain, and the labels of what it is paired with."""
     if not isinstance(loss, Loss):
         raise TypeError(f"loss must be an object from semilog.losses, such as Squared(): {loss!r}.")
-    if hasattr(belief, "icdf"):
-        raise TypeError("belief must be a frozen distribution, as stats.norm(0, 1) is, or draws.")
-    if not hasattr(belief, "rvs"):
+    if not (callable(getattr(belief, "rvs", None)) or callable(getattr(belief, "icdf", None))):
         draws = as_draws(loss, np.asarray(operand("belief", belief)), weights, axis)
         if axes := labels(belief):
-            check_labels("belief", [axes.pop(axis)], "weights", labels(weights))
+            drawn = np.atleast_1d(axis or 0) % len(axes)
+            check_labels("belief", [axes[i] for i in drawn], "weights", labels(weights))
+            axes = [own for i, own in enumerate(axes) if i not in drawn]
             for name, other in paired.items():
                 check_labels("belief", axes, name, labels(other))
         return draws
-    if weights is not None or axis != 0:
+    if weights is not None or axis not in (None, 0):
         raise ValueError("weights and axis describe draws. Leave them out for a distribution.")
+    univariate = hasattr(as_frozen(belief), "ppf")
     if callable(belief):
-        if not hasattr(belief, "ppf") or belief.numargs:
+        if not univariate or belief.numargs:
             raise TypeError("belief must be frozen: call the distribution with its parameters.")
         belief = belief()
     if hasattr(getattr(belief, "dist", None), "xk"):  # rv_discrete(values=...)
         table = belief.dist
         return as_draws(loss, table.xk + (belief.support()[0] - table.xk[0]), table.pk, 0)
     result: Belief
-    if hasattr(belief, "ppf"):
+    if univariate:
         result = Distribution(belief)
         result.quadrature.check_support("belief", loss.truth_domain)
     else:
@@ -160,9 +182,16 @@ def as_belief(
 def best_action(loss: Loss, belief: Belief) -> Array:
     """The Bayes action. Moments are taken about a typical value, so that no unit overflows."""
     typical = belief.typical
+    # A test has only two actions to compare, whatever a subclass makes them cost.
+    if not (loss._built_in or isinstance(loss, losses.ZeroOne)):
+        return _searched_action(loss, belief)
     match loss:
         case losses.Deviance():
             return deviance_action(loss, belief, typical, 0.0)
+        case _Anchored() if not loss.deviance._built_in:
+            shape = common_shape(belief=typical.shape, data=loss.data.shape)
+            entries = partial(_anchored_entries, loss, belief.broadcast(shape))
+            return numerical_action(loss.deviance, belief, entries, shape)
         case _Anchored():
             share = loss.data_weight / (loss.data_weight + loss.truth_weight)
             return deviance_action(loss.deviance, belief, loss.data, share)
@@ -207,7 +236,9 @@ def best_action(loss: Loss, belief: Belief) -> Array:
             return (reject < keep * (1 - 1e-12)).astype(int)  # rounding must not break a tie
         case losses.Summed():
             return best_action(loss.loss, belief)
-        case losses.Predictive(inner) if not isinstance(inner, Invariant):
+        case losses.Predictive(inner) if isinstance(inner, losses.ZeroOne) or (
+            inner._built_in and not isinstance(inner, Invariant)
+        ):
             return best_action(inner, Future(loss, belief))
         case losses.NormalEntropy():
             _check_deviations(belief)
@@ -221,20 +252,27 @@ def best_action(loss: Loss, belief: Belief) -> Array:
                 f"{type(loss).__name__} has no Bayes action: a larger action never loses more. "
                 "Compare given actions with expected_loss or risk."
             )
-    if loss.truth_ndim:
-        raise TypeError(f"The numerical search takes losses of single numbers, not {loss!r}.")
-    return numerical_action(loss, belief, partial(mean_loss, loss, belief))
+    return _searched_action(loss, belief)
+
+
+def _searched_action(loss: Loss, belief: Belief) -> Array:
+    if loss.truth_ndim or isinstance(loss, losses.ConfidenceSet):
+        raise TypeError(
+            f"{type(loss).__name__} has no known Bayes action, and the numerical search takes "
+            "losses of single numbers. Minimise expected_loss yourself."
+        )
+    return numerical_action(loss, belief, partial(mean_loss, loss, belief), belief.typical.shape)
 
 
 def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
     """The expected loss, for a belief already broadcast against the action."""
+    if not loss._built_in:
+        return belief.mean_of(loss, action, "The expected loss")
     match loss:
         case losses.Summed():
             return mean_loss(loss.loss, belief, action).sum(-1)
         case _Anchored():
-            from_truth = mean_loss(loss.deviance, belief, action) if loss.truth_weight else 0
-            from_data = loss.deviance(loss.data, action)
-            return np.sum(loss.truth_weight * from_truth + loss.data_weight * from_data, -1)
+            return _anchored_entries(loss, belief, action).sum(-1)
         case Integrated():
             return belief.expect(lambda t: loss._values(t, action), "The expected loss", (action,))
     if not isinstance(belief, Draws):
@@ -265,6 +303,11 @@ def mean_loss(loss: Loss, belief: Belief, action: Any) -> Array:
             case losses.Linex():
                 belief.exponential_mean(loss.k)  # its check sees tails where exp(k t) overflows
     return belief.mean_of(loss, action, "The expected loss")
+
+
+def _anchored_entries(loss: _Anchored, belief: Belief, action: Any) -> Array:
+    from_truth = mean_loss(loss.deviance, belief, action) if loss.truth_weight else 0
+    return loss.truth_weight * from_truth + loss.data_weight * loss.deviance(loss.data, action)
 
 
 def deviance_action(deviance: losses.Deviance, belief: Belief, data: Array, share: float) -> Array:

@@ -11,7 +11,7 @@ from scipy.optimize import elementwise
 from semilog._core.elementwise import KINDS
 from semilog.losses import Linex, Predictive
 from semilog.losses._base import Array, Function, Loss, refuse
-from semilog.losses._quadrature import NODES, Quadrature, true_form
+from semilog.losses._quadrature import NODES, Quadrature, quadrature, true_form
 from semilog.losses._scalar import Swapped
 
 
@@ -151,6 +151,10 @@ class _Integrable(Belief):
         def excess(a: Array) -> Array:
             return self.expect(lambda t: np.where(t <= a, below(t), -above(t)), "E[k(t)]", (a,))
 
+        # With no cost on one side the loss falls all the way to the other end of the support.
+        for name, cost, end in zip(("k0", "k1"), (above, below), self.quadrature.ends, strict=True):
+            free = self.expect(lambda t, k=cost: k(t) + 0 * t, "E[k(t)]") == 0  # type: ignore[misc]
+            refuse("belief", free & np.isinf(end), f"reach {name} > 0, or there is no minimum")
         return self._root(excess)
 
 
@@ -158,7 +162,7 @@ class Distribution(_Integrable):
     """A univariate distribution. Arrays of its parameters describe independent truths."""
 
     def __init__(self, frozen: Any, shape: tuple[int, ...] = ()) -> None:
-        self.frozen, self.quadrature = frozen, Quadrature(frozen, shape)
+        self.frozen, self.quadrature = frozen, quadrature(frozen, shape)
         self.typical = self.quadrature.median
 
     def mean(self) -> Array:
@@ -213,7 +217,7 @@ class Future(_Integrable):
         return _resolved(what, mixed)
 
     def mean(self) -> Array:
-        return self._mix(Quadrature.mean, "E[Z]")
+        return self._mix(lambda future: future.mean(), "E[Z]")
 
     def expect(self, g: Function, what: str, breaks: Sequence[Any] = (), cost: int = 1) -> Array:
         return self._mix(lambda future: future.expect(g, breaks), what)

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog.decision._actions import as_belief, best_action, mean_loss
+from semilog.decision._actions import as_belief, best_action, mean_loss, take_labels
+from semilog.decision._labelled import Axes
 from semilog.losses import Deviance, DevianceCriterion, ExponentialFamily
-from semilog.losses._base import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
     """A model's least expected loss. Smaller is better.
+
+    For replicates in a DataArray, each attribute is a DataArray.
 
     Attributes
     ----------
@@ -30,7 +32,7 @@ class Criterion:
     value: Any
     fit: Any
     penalty: Any
-    action: Array
+    action: Any
 
 
 def deviance_criterion(
@@ -40,13 +42,13 @@ def deviance_criterion(
     *,
     k: float = 1.0,
     weights: ArrayLike | None = None,
-    axis: int = 0,
+    axis: Axes = None,
 ) -> Criterion:
     """Minimise ``Σ E D(Z, a) + k D(data, a)`` over a, for replicates Z of the data.
 
     Parameters
     ----------
-    replicates : array_like of shape (n_draws, n) or frozen scipy.stats distribution
+    replicates : array_like of shape (n_draws, n), xarray.DataArray or scipy.stats distribution
         The posterior predictive distribution.
     data : array_like of shape (n,)
         The observations.
@@ -61,18 +63,21 @@ def deviance_criterion(
     -------
     Criterion
     """
+    named, replicates, weights, axis = take_labels(replicates, weights, axis)
+    data = named.pair("data", data)
     loss = DevianceCriterion(data, deviance, k)
     unit = loss.deviance
     with np.errstate(all="ignore"):
         belief = as_belief(loss, replicates, weights, axis, data=data)
         centre, action = best_action(unit, belief), best_action(loss, belief)
         penalty = mean_loss(unit, belief, centre)
-        if unit.shift == "zeros":
+        if unit.shift == "zeros" or not unit._built_in:
             moved = mean_loss(unit, belief.broadcast(action.shape), action) - penalty
         else:  # E D(Z, a) = E D(Z, E Z) + D(E Z, a), so nothing need cancel
             moved = unit(centre, action)
     fit, penalty = (moved + k * unit(loss.data, action)).sum(-1), penalty.sum(-1)
-    return Criterion(fit + penalty, fit, penalty, action)
+    value, fit, penalty = (named.put_on(part, 1) for part in (fit + penalty, fit, penalty))
+    return Criterion(value, fit, penalty, named.put_on(action))
 
 
 def l_measure(
@@ -81,7 +86,7 @@ def l_measure(
     *,
     k: float = 1.0,
     weights: ArrayLike | None = None,
-    axis: int = 0,
+    axis: Axes = None,
 ) -> Criterion:
     """Return the L-measure: the penalty ``Σ Var Z`` plus the fit ``k/(1 + k) Σ (E Z - data)²``.
 

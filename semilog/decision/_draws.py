@@ -6,7 +6,7 @@ from math import ceil, prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from semilog._core.elementwise import KINDS, add_weighted
@@ -203,36 +203,51 @@ class Draws(Belief):
         return Draws(values, weights, self.threads, self.domain, self.complain, shape)
 
 
-def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: int) -> Draws:
+def _numbered(axis: Any, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return (0,)
+    try:
+        return normalize_axis_tuple(axis, ndim, "belief")
+    except TypeError:
+        raise TypeError(
+            f"axis must be an integer or a tuple of them, got {axis!r}. "
+            "Names need draws in an xarray DataArray."
+        ) from None
+
+
+def as_draws(loss: Loss, values: Array, weights: ArrayLike | None, axis: Any) -> Draws:
     """Check a user's draws and weights, and put the draws on the first axis."""
-    if values.ndim <= loss.truth_ndim:
+    axes = _numbered(axis, values.ndim)
+    if not axes or values.ndim < len(axes) + loss.truth_ndim:
         raise ValueError(
             f"belief needs an axis of draws and {loss.truth_ndim} more for {type(loss).__name__}, "
-            f"got shape {values.shape}."
+            f"got shape {values.shape} and axis={axes}."
         )
-    axis = normalize_axis_index(axis, values.ndim, "belief")
-    if not (count := values.shape[axis]):
+    firsts = tuple(range(len(axes)))
+    moved = values if axes == firsts else np.moveaxis(values, axes, firsts)
+    drawn = moved.shape[: len(axes)]
+    if not (count := prod(drawn)):
         raise ValueError("belief holds no draws.")
-    kept = np.moveaxis(values, axis, 0) if axis else values
+    kept = flat = moved.reshape(count, *moved.shape[len(axes) :])
     if weights is not None:
         weights = NON_NEGATIVE.check("weights", weights)
-        if weights.shape != (count,) or not weights.any():
+        if weights.shape != drawn or not weights.any():
             raise ValueError(
-                f"weights must have shape ({count},) and not all be 0, got shape {weights.shape}."
+                f"weights must have shape {drawn} and not all be 0, got shape {weights.shape}."
             )
-        weights = given = weights / weights.max()
+        weights = given = weights.ravel() / weights.max()
         if not weights.all():  # a draw of weight 0 is ignored, whatever it holds
             kept, weights = kept[given > 0], given[given > 0]
         weights = weights / weights.sum()
 
     def check() -> None:
-        every = values
+        every = moved
         if len(kept) < count:
-            every = values.take(np.where(given, np.arange(count), given.argmax()), axis)
-        if axis < values.ndim - loss.truth_ndim:  # then errors give places in the caller's layout
-            loss._check_truth("belief", every)
+            every = flat[np.where(given, np.arange(count), given.argmax())].reshape(moved.shape)
+        if max(axes) < values.ndim - loss.truth_ndim:  # errors give places in the caller's layout
+            loss._check_truth("belief", np.moveaxis(every, firsts, axes))
         else:
-            loss._check_truth("belief (draws first)", np.moveaxis(every, axis, 0))
+            loss._check_truth("belief (draws first)", every)
 
     draws = Draws(kept, weights, loss._threadsafe, loss.truth_domain, check)
     if loss._checks_each_draw or not draws.domain._holds(draws.typical):

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from math import inf, nextafter
+from math import inf, isfinite, nextafter
 from numbers import Real
 from operator import add, attrgetter
+from sys import float_info
 from typing import Any, ClassVar
 
 import numpy as np
@@ -66,7 +67,11 @@ def read_only(value: Any) -> Any:
 @exported
 @dataclass(frozen=True)
 class Interval(Immutable):
-    """A set of real numbers, such as a loss's domain. Infinite ends are open."""
+    """A set of real numbers, such as a loss's domain. It may not be empty.
+
+    Its ends are open by default, and infinite ends always. ``Interval(x, x, True, True)`` is
+    the single point x.
+    """
 
     low: float = -inf
     high: float = inf
@@ -76,16 +81,35 @@ class Interval(Immutable):
     def __post_init__(self) -> None:
         if not self.low <= self.high:
             raise ValueError(f"low must not exceed high, got {self.low!r} and {self.high!r}.")
+        if self.low == self.high and not all(self._ends[2:]):
+            point = f"Interval({self.low:g}, {self.low:g}, low_closed=True, high_closed=True)"
+            remedy = f"For the single point, use {point}." if isfinite(self.low) else "Widen it."
+            raise ValueError(f"The interval {self} is empty: it leaves out its ends. {remedy}")
 
     def __str__(self) -> str:
         return f"{'(['[self.low_closed]}{self.low:g}, {self.high:g}{')]'[self.high_closed]}"
 
     @cached_property
+    def _ends(self) -> tuple[float, float, bool, bool]:
+        """The ends, and whether each is inside."""
+        low, high = self.low, self.high
+        return low, high, self.low_closed and isfinite(low), self.high_closed and isfinite(high)
+
+    @cached_property
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest float inside."""
+        low, high, low_closed, high_closed = self._ends
         return (
-            self.low if self.low_closed and self.low > -inf else nextafter(self.low, inf),
-            self.high if self.high_closed and self.high < inf else nextafter(self.high, -inf),
+            low if low_closed else nextafter(low, inf),
+            high if high_closed else nextafter(high, -inf),
+        )
+
+    @cached_property
+    def _interior(self) -> tuple[float, float]:
+        """The nearest floats to the ends that differ from them even if subnormals are flushed."""
+        return (
+            nextafter(self.low, inf) if self.low else float_info.min,
+            nextafter(self.high, -inf) if self.high else -float_info.min,
         )
 
     @cached_property
@@ -95,13 +119,15 @@ class Interval(Immutable):
 
     def contains(self, values: ArrayLike) -> Any:
         """Return whether each value is inside."""
-        least, greatest = self.extremes
+        # Not by `extremes`: another library may make the processor read a subnormal as 0.
+        low, high, low_closed, high_closed = self._ends
         values = np.asarray(values, float)
-        return (least <= values) & (values <= greatest)
+        above = low <= values if low_closed else low < values
+        return above & (values <= high if high_closed else values < high)
 
     def _holds(self, values: Array) -> bool:
         """Whether all of a float64 array is inside."""
-        return all_between(values.ravel("K"), *self.extremes)
+        return all_between(values.ravel("K"), *self._ends)
 
     def check(self, name: str, values: ArrayLike) -> Array:
         """Return `values` as floats, or raise an error that names the first one outside."""
@@ -235,6 +261,12 @@ class Loss(Immutable, ABC):
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         """Return the loss of taking `action` when `truth` holds, with NumPy broadcasting."""
 
+    @cached_property
+    def _built_in(self) -> bool:
+        """Whether what is known of its class applies: a user's subclass may replace the call."""
+        owner = next(kind for kind in type(self).__mro__ if "__call__" in vars(kind))
+        return owner.__module__.startswith("semilog.")
+
     def _check_truth(self, name: str, values: ArrayLike) -> Array:
         array = self.truth_domain.check(name, values)
         if array.ndim < self.truth_ndim:
@@ -280,8 +312,9 @@ class ElementwiseLoss(Loss):
 
     @cached_property
     def _threadsafe(self) -> bool:  # type: ignore[override]
-        ours = type(self).__call__ is ElementwiseLoss.__call__  # a user's subclass may replace it
-        return ours and all(isinstance(function, np.ufunc) for function in self._functions)
+        return self._built_in and all(
+            isinstance(function, np.ufunc) for function in self._functions
+        )
 
     def _operands(self, t: Any, a: Any) -> tuple[Any, ...]:
         """What the compiled formula takes."""

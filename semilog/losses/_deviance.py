@@ -65,7 +65,7 @@ class ExponentialFamily(ElementwiseLoss):
             return None
         inner = t
         if closed := self.domain.low_closed or self.domain.high_closed:  # η is infinite at an end
-            inner = np.clip(t, *Interval(self.domain.low, self.domain.high).extremes)
+            inner = np.clip(t, *self.domain._interior)
         true, taken = self.natural(inner), self.natural(a)
         b_true = self.cumulant(true)
         np.subtract(true, taken, out=out)
@@ -152,6 +152,10 @@ class Deviance(ElementwiseLoss):
         return _FAMILIES[self.family] if isinstance(self.family, str) else self.family
 
     @cached_property
+    def _built_in(self) -> bool:
+        return super()._built_in and self._unit._built_in
+
+    @cached_property
     def _factor(self) -> Any:
         return np.multiply(1.0 if self.family == "normal" else 2.0, self.weight)
 
@@ -164,7 +168,7 @@ class Deviance(ElementwiseLoss):
     def _values(self, t: Any, a: Any) -> Any:
         if not self._functions:
             return evaluate(self._formula, self._operands(t, a))
-        values = self._unit._values(t, a)
+        values = self._unit._values(t, a) if self._unit._built_in else self._unit(t, a)
         with np.errstate(over="ignore"):
             return None if values is None else values * self._factor
 
@@ -181,13 +185,16 @@ class _Anchored(Loss):
     truth_ndim = 1
     truth_domain = same_as("deviance.truth_domain")
     action_domain = same_as("deviance.action_domain")
-    _threadsafe = same_as("deviance._threadsafe")
 
     def __init__(
         self, data: ArrayLike, deviance: Deviance, truth_weight: float, data_weight: float
     ) -> None:
         self._set(deviance=deviance, truth_weight=truth_weight, data_weight=data_weight)
         self._set(data=Loss._check_truth(self, "data", data))
+
+    @property
+    def _threadsafe(self) -> bool:  # type: ignore[override]
+        return self._built_in and self.deviance._threadsafe
 
     @property
     def _checks_each_draw(self) -> bool:  # type: ignore[override]

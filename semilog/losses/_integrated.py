@@ -22,8 +22,9 @@ from semilog.losses._base import (
     refuse,
     same_as,
 )
-from semilog.losses._quadrature import Quadrature, log_density
+from semilog.losses._quadrature import Quadrature, log_density, quadrature
 from semilog.losses._smooth import Linex, Squared
+from semilog.losses._variables import as_frozen
 
 Family = Callable[[Array], Any]
 #: Maps a column of actions, and the rows of truths that they are for, to their losses.
@@ -63,7 +64,7 @@ class Entropy(Integrated):
     Parameters
     ----------
     family : callable
-        Maps an array of parameters to a frozen scipy.stats distribution, continuous or discrete,
+        Maps an array of parameters to a scipy.stats distribution, continuous or discrete,
         as ``lambda t: scipy.stats.gamma(3, scale=t)`` does.
     domain : Interval, default: all real numbers
         The valid parameters.
@@ -78,7 +79,7 @@ class Entropy(Integrated):
         check_function("family", self.family)
 
     def _integrate(self, t: Array, a: Array, rough: Array | None = None) -> Array:
-        true, taken = Quadrature(self.family(t), t.shape), self.family(a)
+        true, taken = quadrature(self.family(t), t.shape), as_frozen(self.family(a))
         (low, high), (first, last), kinks = true.ends, taken.support(), (taken.median(),)
 
         def log_ratio(x: Array) -> Array:
@@ -98,7 +99,7 @@ class Entropy(Integrated):
         return value
 
     def _by_fixed_rule(self, t: Array, panels: int) -> RowLosses | None:
-        true = Quadrature(self.family(t), t.shape)
+        true = quadrature(self.family(t), t.shape)
         if (rule := true.rule(panels)) is None:
             return None
         (x, weights), near = rule, np.zeros(len(t), bool)
@@ -106,7 +107,7 @@ class Entropy(Integrated):
 
         def losses(a: Array, rows: Array) -> Array:
             own = rows if len(rows) < len(t) else slice(None)
-            d = log_true[:, own] - log_density(self.family(a))(x[:, own])
+            d = log_true[:, own] - log_density(as_frozen(self.family(a)))(x[:, own])
             if near[own].any():  # as in _integrate
                 d[:, near[own]] += np.expm1(-d[:, near[own]])
             return np.einsum("ijk,ijk->jk", weights[:, own], d)
@@ -125,7 +126,7 @@ class Predictive(Integrated):
     loss : ElementwiseLoss
         The loss of predicting `a` when Z is observed.
     family : callable
-        Maps an array of truths to the frozen scipy.stats distribution of Z.
+        Maps an array of truths to the scipy.stats distribution of Z.
     domain : Interval, default: all real numbers
         The valid truths.
     """
@@ -142,13 +143,13 @@ class Predictive(Integrated):
         check_function("family", self.family)
 
     def _future(self, t: Array) -> Quadrature:
-        future = Quadrature(self.family(t), t.shape)
+        future = quadrature(self.family(t), t.shape)
         future.check_support("family(truth)", self.loss.truth_domain)
         return future
 
     def _integrate(self, t: Array, a: Array) -> Array:
         future = self._future(t)
-        if isinstance(self.loss, Squared):
+        if isinstance(self.loss, Squared) and self.loss._built_in:
             mean = future.mean()
             return future.variance(mean) + (mean - a) ** 2
         return future.expect(lambda z: self.loss(z, a), self.loss._breaks(a))

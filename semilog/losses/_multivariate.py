@@ -80,7 +80,7 @@ def whiten(matrices: Array, factor: Array) -> Array:
 class _ArrayLoss(Loss):
     """A loss whose truth and action are vectors, or matrices, of one shape."""
 
-    truth_ndim, _threadsafe = 1, True
+    truth_ndim, _threadsafe = 1, same_as("_built_in")
 
     @abstractmethod
     def _values(self, t: Any, a: Any) -> Any:
@@ -125,11 +125,14 @@ class Summed(Loss):
 
     truth_ndim = 1
     truth_domain, action_domain = same_as("loss.truth_domain"), same_as("loss.action_domain")
-    _threadsafe = same_as("loss._threadsafe")
 
     def __post_init__(self) -> None:
         if not isinstance(self.loss, Loss) or self.loss.truth_ndim:
             raise TypeError(f"loss must be a loss of single numbers, got {self.loss!r}.")
+
+    @property
+    def _threadsafe(self) -> bool:  # type: ignore[override]
+        return self._built_in and self.loss._threadsafe
 
     def __call__(self, truth: ArrayLike, action: ArrayLike) -> Any:
         self._check_truth("truth", truth)

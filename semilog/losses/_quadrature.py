@@ -1,4 +1,4 @@
-"""Expectations under frozen scipy.stats distributions, with a check of the tails.
+"""Expectations under scipy.stats distributions, with a check of the tails.
 
 Each side of the median is mapped to w >= 0 by ``t = anchor + (median - anchor) exp(±w)``. The
 anchor is the end of the support or, where there is none, a point one quartile inside. A tail that
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from semilog.losses._base import Array, Function, Interval, refuse
+from semilog.losses._variables import as_frozen
 
 FARTHEST = 345.0
 PROBES = 96
@@ -51,7 +52,7 @@ def log_density(frozen: Any) -> Function:
 def true_form(frozen: Any) -> Any:
     """SciPy repeats the von Mises density along the whole line. Take the turn around `loc`."""
     if getattr(getattr(frozen, "dist", None), "name", None) != "vonmises":
-        return frozen
+        return as_frozen(frozen)
     from scipy.stats import vonmises_line
 
     return vonmises_line(*frozen.args, **frozen.kwds)
@@ -73,11 +74,12 @@ class Quadrature:
     """
 
     def __init__(self, frozen: Any, shape: tuple[int, ...] = ()) -> None:
+        frozen = true_form(frozen)
         if not all(hasattr(frozen, method) for method in ("ppf", "support")):
             raise TypeError(f"Expected a frozen univariate scipy.stats distribution: {frozen!r}.")
         self.discrete = hasattr(frozen, "logpmf")
         with np.errstate(all="ignore"):
-            ends = _support(frozen := true_form(frozen))
+            ends = _support(frozen)
             self.frozen, self.log_density = frozen, log_density(frozen)
             self.shape = np.broadcast_shapes(shape, np.shape(ends[0]))
             self.ends = np.stack([np.broadcast_to(end, self.shape) for end in ends])
@@ -315,3 +317,51 @@ class Quadrature:
         with np.errstate(all="ignore"):
             centre = np.where(np.isinf(mean), self.median, mean)
             return self._moment(2, centre, self.frozen.var())
+
+
+class _Mixed(Quadrature):
+    """Integrals under a ``scipy.stats.Mixture``, taken one component at a time.
+
+    The whole density may have gaps, jumps and narrow distant modes, which one integral would miss.
+    """
+
+    def __init__(self, mixture: Any, shape: tuple[int, ...]) -> None:
+        super().__init__(mixture, shape)
+        pairs = zip(mixture.weights, mixture.components, strict=True)
+        self.parts = [(share, Quadrature(part, self.shape)) for share, part in pairs if share]
+        ends = np.array([part.ends for _, part in self.parts])
+        self.ends = np.stack([ends[:, 0].min(0), ends[:, 1].max(0)])
+
+    def rule(self, panels: int) -> tuple[Array, Array] | None:
+        nodes, weights = [], []
+        for share, part in self.parts:
+            if (rule := part.rule(panels)) is None:
+                return None
+            nodes.append(rule[0])
+            weights.append(share * rule[1])
+        return np.concatenate(nodes), np.concatenate(weights)
+
+    def scaled(self, *args: Any, **options: Any) -> tuple[Array, Array]:
+        totals, exponents = np.swapaxes([p.scaled(*args, **options) for _, p in self.parts], 0, 1)
+        shares = self.column([share for share, _ in self.parts], -1)
+        exponent = exponents.max(0, where=totals != 0, initial=exponents.min(initial=0))
+        with np.errstate(all="ignore"):
+            total = (shares * totals * np.exp(np.minimum(exponents - exponent, 0))).sum(0)
+        return np.where(np.isinf(totals).any(0), np.inf, total), exponent
+
+    def mean(self) -> Array:
+        return np.sum([share * part.mean() for share, part in self.parts], 0)
+
+    def variance(self, mean: Array) -> Array:
+        total = np.zeros(self.shape)
+        with np.errstate(all="ignore"):
+            for share, part in self.parts:
+                own = part.mean()
+                total = total + share * (part.variance(own) + (own - mean) ** 2)
+        return np.fmin(total, np.inf)
+
+
+def quadrature(distribution: Any, shape: tuple[int, ...] = ()) -> Quadrature:
+    """The integrals under a frozen distribution, or under one of SciPy's newer objects."""
+    mixed = hasattr(distribution, "components") and hasattr(distribution, "icdf")
+    return (_Mixed if mixed else Quadrature)(distribution, shape)

@@ -133,7 +133,7 @@ class Swapped(ElementwiseLoss):
         return a, t
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
-        return ()
+        return () if self._built_in else (action,)
 
 
 @exported

@@ -28,7 +28,7 @@ class SmoothLoss(ElementwiseLoss):
     best_ratio: ClassVar[float] = 1.0
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
-        return ()
+        return () if self._built_in else (action,)
 
 
 @exported

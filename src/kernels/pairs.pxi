@@ -50,6 +50,23 @@ cdef inline mask within(vec x, Open allowed) noexcept nogil:
     return below(splat(allowed.low), x) & below(x, splat(allowed.high))
 
 
+cdef inline double visible(double fence) noexcept nogil:
+    """A fence that this thread can tell from 0.
+
+    A closed end at 0 is fenced by the subnormal next to it. Where another library has made the
+    thread read subnormals as 0, the nearest number outside is the least normal one.
+    """
+    cdef vec given = splat(1)
+    set_lane(given, 0, fence)  # splat does arithmetic, which would flush it
+    cdef mask sign = as_bits(given) & as_bits(splat(-0.0))
+    cdef mask least_normal = (as_bits(vabs(given)) & 1) << 52  # of a true 0, it is 0
+    return lane(where(positive(vabs(given)), given, from_bits(sign | least_normal)), 0)
+
+
+cdef inline Open as_seen(Open fences) noexcept nogil:
+    return Open(visible(fences.low), visible(fences.high))
+
+
 cdef inline mask pair_allowed(int kind, const Formula* f, vec t, vec a, vec u) noexcept nogil:
     cdef mask allowed = within(t, f.truths)
     if kind == MISSED:  # the ends may be infinite, but not NaN
@@ -93,31 +110,33 @@ cdef inline bint pairs_of_kind(
 
 
 cdef bint pairs(
-    const Formula* f, const double** x, Use use, double* out, Py_ssize_t n
+    const Formula* given, const double** x, Use use, double* out, Py_ssize_t n
 ) noexcept nogil:
     """x holds the vectors t, a, u, v and the weights. Return whether all lay in the domain."""
+    cdef Formula f = given[0]
+    f.truths, f.actions, f.null = as_seen(f.truths), as_seen(f.actions), as_seen(f.null)
     # With a constant kind the compiler gives a formula a loop of its own, which the cheap ones
     # and the commonest need.
     if f.kind == TRUTH:
-        return pairs_of_kind(TRUTH, f[0], x, use, out, n)
+        return pairs_of_kind(TRUTH, f, x, use, out, n)
     elif f.kind == DIFFERENCE:
-        return pairs_of_kind(DIFFERENCE, f[0], x, use, out, n)
+        return pairs_of_kind(DIFFERENCE, f, x, use, out, n)
     elif f.kind == QUOTIENT:
-        return pairs_of_kind(QUOTIENT, f[0], x, use, out, n)
+        return pairs_of_kind(QUOTIENT, f, x, use, out, n)
     elif f.kind == LINEAR:
-        return pairs_of_kind(LINEAR, f[0], x, use, out, n)
+        return pairs_of_kind(LINEAR, f, x, use, out, n)
     elif f.kind == WEIGHTED_SQUARED:
-        return pairs_of_kind(WEIGHTED_SQUARED, f[0], x, use, out, n)
+        return pairs_of_kind(WEIGHTED_SQUARED, f, x, use, out, n)
     elif f.kind == SQUARED:
-        return pairs_of_kind(SQUARED, f[0], x, use, out, n)
+        return pairs_of_kind(SQUARED, f, x, use, out, n)
     elif f.kind == ZERO_ONE:
-        return pairs_of_kind(ZERO_ONE, f[0], x, use, out, n)
+        return pairs_of_kind(ZERO_ONE, f, x, use, out, n)
     elif f.kind == SEMILOG:
-        return pairs_of_kind(SEMILOG, f[0], x, use, out, n)
+        return pairs_of_kind(SEMILOG, f, x, use, out, n)
     elif f.kind == POISSON:
-        return pairs_of_kind(POISSON, f[0], x, use, out, n)
+        return pairs_of_kind(POISSON, f, x, use, out, n)
     elif f.kind == LINEX:
-        return pairs_of_kind(LINEX, f[0], x, use, out, n)
+        return pairs_of_kind(LINEX, f, x, use, out, n)
     elif f.kind == LOG_QUOTIENT:
-        return pairs_of_kind(LOG_QUOTIENT, f[0], x, use, out, n)
-    return pairs_of_kind(f.kind, f[0], x, use, out, n)
+        return pairs_of_kind(LOG_QUOTIENT, f, x, use, out, n)
+    return pairs_of_kind(f.kind, f, x, use, out, n)

@@ -247,14 +247,20 @@ def add_weighted(
     return run(formula, operands, sums, weights, order) is not None
 
 
-def all_between(const double[::1] values, double least, double greatest):
-    """Whether least <= value <= greatest throughout, which a NaN never is."""
+def all_between(
+    const double[::1] values, double low, double high, bint low_closed=True, bint high_closed=True
+):
+    """Whether every value lies between the ends, which a NaN never does."""
     cdef Range found
     if not values.shape[0]:
         return True
     with nogil:
         found = kernels.span(&values[0], values.shape[0])
-    return least <= found.low and found.high <= greatest and not found.has_nan
+    return (
+        (low <= found.low if low_closed else low < found.low)
+        and (found.high <= high if high_closed else found.high < high)
+        and not found.has_nan
+    )
 
 
 cpdef int count_parts(double cost) except -1:
