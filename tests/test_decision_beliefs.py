@@ -74,6 +74,7 @@ def test_which_dimensions_are_draws():
     assert left(LABELLED, axis="draw") == ("chain", "school")
     assert left(LABELLED.rename(school="sample")) == ("sample",)
     assert left(LABELLED.sel(chain=0).T) == ("school",)
+    assert left(LABELLED.variable) == ("school",)
     assert left(xr.DataArray(DRAWS)) == ("dim_1", "dim_2")
 
 
@@ -120,6 +121,8 @@ def test_criteria_of_labelled_replicates():
         (LABELLED, {"action": DATA.assign_coords(school=list("abz"))}, ValueError, "lacks 'c'"),
         (LABELLED, {"action": xr.DataArray([1], dims="school")}, ValueError, "size 3 in belief"),
         (LABELLED, {"action": LABELLED[0]}, ValueError, "action has the dimension 'draw'"),
+        (LABELLED, {"action": DATA.to_series()[::-1]}, ValueError, "another order"),
+        (pd.DataFrame(FLAT, columns=list("cba")), {"action": DATA}, ValueError, "another order"),
         (LABELLED.to_dataset(), {}, TypeError, r"belief\['theta'\]"),
         (stats.Normal, {}, TypeError, "Call it with its parameters"),
         (stats.Normal(), {}, ValueError, "support.. must lie in"),

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import wrightomega
 
 from semilog import losses
+from semilog._frames import axes_of
 from semilog._labels import check_labels
 from semilog.decision._beliefs import (
     Belief,
@@ -26,7 +27,6 @@ from semilog.losses._base import (
     Array,
     Loss,
     common_shape,
-    labels,
     operand,
     refuse,
 )
@@ -147,12 +147,12 @@ def as_belief(
         raise TypeError(f"loss must be an object from semilog.losses, such as Squared(): {loss!r}.")
     if not (callable(getattr(belief, "rvs", None)) or callable(getattr(belief, "icdf", None))):
         draws = as_draws(loss, np.asarray(operand("belief", belief)), weights, axis)
-        if axes := labels(belief):
+        if axes := axes_of(belief)[0]:
             drawn = np.atleast_1d(axis or 0) % len(axes)
-            check_labels("belief", [axes[i] for i in drawn], "weights", labels(weights))
+            check_labels("belief", [axes[i] for i in drawn], "weights", axes_of(weights)[0])
             axes = [own for i, own in enumerate(axes) if i not in drawn]
             for name, other in paired.items():
-                check_labels("belief", axes, name, labels(other))
+                check_labels("belief", axes, name, axes_of(other)[0])
         return draws
     if weights is not None or axis not in (None, 0):
         raise ValueError("weights and axis describe draws. Leave them out for a distribution.")

@@ -6,14 +6,26 @@ from typing import Any
 import numpy as np
 
 from semilog._containers import container
-from semilog._labels import Axis
+from semilog._frames import axes_of
+from semilog._labels import Axis, check_labels
 from semilog._units import common_unit
 
 Axes = int | Hashable | tuple[int | Hashable, ...] | None
 
 
 def is_xarray(values: Any) -> bool:
-    return container(values.__class__) == "xarray" and hasattr(values, "coords")
+    return container(values.__class__) == "xarray"
+
+
+def _data_array(name: str, values: Any) -> Any:
+    import xarray as xr
+
+    if isinstance(values, xr.Dataset):
+        raise TypeError(
+            f"{name} is a Dataset. Pass one of its variables, as in "
+            f"{name}[{next(iter(values.data_vars), 'theta')!r}]."
+        )
+    return xr.DataArray(values)
 
 
 class Unlabelled:
@@ -35,11 +47,7 @@ class Labels(Unlabelled):
     """The dimensions and coordinates of one call's draws, and of what is paired with them."""
 
     def __init__(self, belief: Any, axis: Axes) -> None:
-        if hasattr(belief, "data_vars"):
-            raise TypeError(
-                f"belief is a {type(belief).__name__}. Pass one of its variables, as in "
-                f"belief[{next(iter(belief.data_vars), 'theta')!r}]."
-            )
+        belief = _data_array("belief", belief)
         self.belief, self.drawn = belief, _drawn_dims(belief.dims, axis)
         self.axis = belief.get_axis_num(self.drawn)
         self.dims = [dim for dim in belief.dims if dim not in self.drawn]
@@ -48,7 +56,8 @@ class Labels(Unlabelled):
     def weights(self, weights: Any) -> Any:
         """Put labelled weights in the order of the draws."""
         if not is_xarray(weights):
-            return weights
+            return self._by_position("weights", weights, self.drawn)
+        weights = _data_array("weights", weights)
         if stray := [dim for dim in weights.dims if dim not in self.drawn]:
             raise ValueError(
                 f"weights has the dimension {stray[0]!r}, but the draws run over {self.drawn}. "
@@ -60,7 +69,8 @@ class Labels(Unlabelled):
     def pair(self, name: str, values: Any, own_axes: int = 0) -> Any:
         """Line `values` up with one draw. New dimensions go first, but for `own_axes` last ones."""
         if not is_xarray(super().pair(name, values)):
-            return values
+            return self._by_position(name, values, self.dims + [None] * own_axes)
+        values = _data_array(name, values)
         if shared := [dim for dim in values.dims if dim in self.drawn]:
             raise ValueError(f"{name} has the dimension {shared[0]!r}, which is one of the draws'.")
         new = [dim for dim in values.dims if dim not in self.dims]
@@ -68,6 +78,11 @@ class Labels(Unlabelled):
         self.dims = new[:split] + self.dims
         self.coords |= {key: c for key, c in values.coords.items() if set(c.dims) & set(new)}
         return self._arrange(name, values, self.dims + new[split:])
+
+    def _by_position(self, name: str, values: Any, dims: list[Hashable]) -> Any:
+        ours = [self.belief.indexes.get(dim) for dim in dims]
+        check_labels("belief", ours, name, axes_of(values)[0])
+        return values
 
     def _arrange(self, name: str, values: Any, dims: list[Hashable]) -> Any:
         """The values in the belief's order, with an axis for each of `dims`."""
@@ -88,7 +103,7 @@ class Labels(Unlabelled):
         """Label an answer that has one draw's dimensions, less the last `summed`."""
         import xarray as xr
 
-        dims = self.dims[: len(self.dims) - summed]
+        dims = self.dims[: min(len(self.dims) - summed, np.ndim(values))]
         grid = [f"action_dim_{i}" for i in range(np.ndim(values) - len(dims))]  # a plain array's
         sizes = dict(zip(grid + dims, np.shape(values), strict=True))
         coords = {

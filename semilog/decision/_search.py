@@ -47,7 +47,7 @@ def numerical_action(
         place = np.argwhere(np.isnan(action))[0].tolist() or ""
         raise ValueError(
             f"There is no Bayes action under belief{place}: the expected loss does not reach a "
-            f"minimum in {domain}, or is not a number near it. Check that the loss rises on both "
+            f"minimum in {domain}, or rounding or NaN hides it. Check that the loss rises on both "
             "sides of the truth, or compare given actions with expected_loss."
         )
     return action

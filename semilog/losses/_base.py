@@ -181,11 +181,6 @@ def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"The shapes of {listed} do not broadcast together.") from None
 
 
-def labels(values: Any) -> list[Any]:
-    """The axes of a pandas object; other arrays have none."""
-    return list(getattr(values, "axes", ()))
-
-
 def each_block(
     work: Callable[[slice], Any],
     n: int,
