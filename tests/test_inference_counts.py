@@ -107,9 +107,14 @@ def test_rates_with_exposures_equal_counts(method):
     )
 
 
+def test_no_events_in_a_known_exposure():
+    ours = fitted(np.ones((4, 1)), [0] * 4, {"weights": 25})
+    assert_allclose(ours.conf_int()[0], garwood(0) / 100, 1e-6, 1e-9)
+
+
 def test_kappa_states_the_size_of_a_count():
-    ours = fitted(np.ones((4, 1)), [0] * 4, {"weights": 25, "l1": 1e-9}, kappa=2)
-    assert_allclose(ours.conf_int()[0], garwood(0) / 200, 1e-6, 1e-9)
+    ours = fitted(np.ones((4, 1)), [1] * 4, {"weights": 25, "l1": 1e-9}, kappa=2)
+    assert_allclose(ours.conf_int()[0], garwood(200) / 200, 1e-6)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -177,3 +182,11 @@ def test_rows_and_columns_of_zeros(route):
     ours = fitted([[1, 0], [1, 0], [0, 0]], [3, 3, 0])
     assert_allclose(ours.conf_int(), [garwood(6) / 2, [0, np.inf]], 1e-6)
     assert ours.flags.tolist() == ["", "not identified"]
+
+
+def test_a_faint_background_under_many_absent_columns():
+    rng = np.random.default_rng(0)
+    lines = sp.block_diag(rng.uniform(0.1, 1, (150, 4, 1)))
+    A = sp.hstack([np.ones((800, 1)), sp.vstack([lines, sp.csr_array((200, 150))])])
+    ours = fitted(A, rng.poisson(0.3, (800, 250)), method="fisher", coefficients=0)
+    assert coverage(ours.conf_int(), 0.3) > 0.95

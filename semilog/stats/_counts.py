@@ -17,75 +17,25 @@ import numpy as np
 from scipy import special
 
 from semilog._arrays import Floats
+from semilog.stats._count_model import CountModel
 from semilog.stats._covariance import Covariance, Errors
-from semilog.stats._error_model import TIGHTEST, ErrorModel
 from semilog.stats._fitted import Fit
 from semilog.stats._linearised import dots, heavy_slack, times
 from semilog.stats._numerics import CACHE, blocks
-from semilog.stats._quantiles import SIDES, normal, skewed, student
+from semilog.stats._quantiles import SIDES, normal, skewed
 
 _UNSEEN = 0.5  # counts that a column or row which got none is taken to expect: Jeffreys' half
 _NEVER = 1e-12  # an expected count that stands for 0, so that 1 / μ is finite
+_FAINT = 3  # standard errors above its lower bound within which a coefficient may be only noise
 _CHANCE = 0.05  # how often Pearson's test finds too much scatter in true Poisson counts
-_FLOAT32 = 1e-6  # the relative error of a product of a rate and its exposure, at worst
-_NEARLY = 0.01  # the distance from a whole number beyond which no rounding is excused
 
 
-def _all_whole(values: Floats, counted: Any, error: float = 0) -> Any:
-    near = abs(values - values.round()) <= np.minimum(error * values, _NEARLY)
-    return np.all(near, axis=1, where=counted)
+def _rows(fit: Fit, theta: Floats) -> Floats:
+    return (fit.X @ theta.T).T
 
 
-class CountModel(ErrorModel):
-    """y times a row's exposure is a Poisson count.
-
-    The exposure is κ w if κ is given. Otherwise it is 1 if y holds whole numbers, and else w. If
-    w y is not whole either, y is not `known` to be counts, and the residuals give its scale.
-    """
-
-    estimated = False
-
-    def __init__(self, fit: Fit, given: Floats | None, trusted: bool) -> None:
-        self.fit, self._kappa = fit, np.ones(len(fit.y)) if given is None else given
-        self._unweighted = _all_whole(fit.y, fit.counted) & (given is None)
-        no_residuals = fit.n_obs <= fit.free.sum(axis=1) - fit.has_total
-        self.known = self._unweighted | (trusted or given is not None) | ~fit.solved
-        self.known |= _all_whole(fit.precisions * fit.y, fit.counted, _FLOAT32)
-        self.known |= no_residuals & (not {"prior", "l2"}.intersection(fit.penalties))
-        size = np.sum(fit.weights * fit.y, axis=1, where=fit.counted)
-        self._scale = np.where(self.known, 1, fit.n_obs / (2 * fit.excess + size / TIGHTEST))
-        #: By what factor the residuals exceed the model's variance, and its degrees of freedom.
-        self.dispersion, self.df = np.ones(len(fit.y)), np.full(len(fit.y), np.inf)
-
-    @property
-    def kappa(self) -> Floats:
-        return self._kappa
-
-    def _stated(self, precisions: Floats) -> Floats:
-        return np.where(self._unweighted[:, None], 1, self._kappa[:, None] * precisions)
-
-    def exposures(self, precisions: Floats) -> Floats:
-        return self._stated(precisions) * self._scale[:, None]
-
-    @cached_property
-    def log_likelihood(self) -> Floats:
-        fit, exposures = self.fit, self._stated(self.fit.precisions)
-        with np.errstate(all="ignore"):
-            counts, means = exposures * fit.y, exposures * fit.mu
-            logs = special.xlogy(counts, means) - means - special.gammaln(counts + 1)
-            total = np.sum(fit.repeats * logs, axis=1, where=fit.counted)
-        return np.where(fit.solved, total, np.nan)
-
-    def add_noise(self, centres: Floats, ends: Floats, precisions: Floats, alpha: float) -> Floats:
-        exposures, own = self.exposures(precisions), abs(ends - centres)
-        # After no events the fitted mean is 0, but the next count's variance is not.
-        means = centres + np.maximum(ends - centres, 0) / normal(alpha)
-        size = self.dispersion[:, None] / exposures
-        noise = size * skewed(means / size, SIDES * means / size, alpha)
-        noise *= student(self.df[:, None], alpha) / normal(alpha)
-        ends = centres + SIDES * np.hypot(own, noise)
-        low, high = np.where(self.known[:, None], (ends * exposures).round() / exposures, ends)
-        return np.stack([np.fmax(low, 0) + 0.0, np.fmin(high, np.inf)])
+def _columns(fit: Fit, values: Floats) -> Floats:
+    return (fit.X.T @ values.T).T
 
 
 class CountCovariance(Covariance):
@@ -96,40 +46,66 @@ class CountCovariance(Covariance):
     def __init__(self, fit: Fit, fisher: bool, kappa: Floats | None, n_functions: int) -> None:
         self.fit, self._n_functions = fit, n_functions
         self.model = model = CountModel(fit, kappa, fisher)
-        exposures = fit.repeats * model.exposures(fit.precisions)
-        means = np.fmax(fit.mu, self._least_means(exposures))
-        curvatures = np.where(fit.counted, fit.weights / means, 0)
-        slopes = np.where(fit.counted, curvatures * (fit.mu - fit.y), 0)
+        exposures = np.where(fit.counted, fit.repeats * model.exposures(fit.precisions), 0)
+        self._exposures = exposures
+        totals = _columns(fit, exposures)
+        #: How much of each coefficient gives one count.
+        self._per_count = np.where(fit.free & (totals > 0), 1 / totals, 0)
+        means, slopes, curvatures, gradient = self._score(fit.mu)
         self._measure_rows(slopes, curvatures)
-        gradient = fit.gradient + (fit.X.T @ (slopes - fit.slopes).T).T
-        raised = (fit.counted & (means > fit.mu)).any(axis=1)
-        self.pulls = [self._pull(gradient, fit.on_bound.any(axis=1) | raised)]
+        wanted = fit.on_bound.any(axis=1) | (fit.counted & (means > fit.mu)).any(axis=1)
+        self.pulls = [self._pull(gradient, wanted)]
 
-        #: For each row, the change in its slope for one count, and the counts that the fit expects.
+        #: For each row, the change in its slope for one count.
         self.jumps = np.where(fit.counted, curvatures / exposures, 0)
-        self.expected = np.where(fit.counted, exposures * fit.mu, 0)
-        #: The counts that H supposes besides.
-        self.supposed = np.where(fit.counted, exposures * (means - fit.mu), 0)
         variances = self.jumps * (fit.weights / fit.unit)
         self._dispersion = np.nan_to_num(
             np.sum(fit.weights / fit.unit / exposures, axis=1, where=fit.counted)
             / fit.counted.sum(axis=1)
         )
         self.modelled: Any = self.system.middle(variances, self._dispersion)
+        self.pooled_step = self._pooled_step()
+        # Where bounds have pushed a mean down, they must not shrink its variance as well.
+        level = fit.mu + np.maximum(_rows(fit, self.pooled_step), 0)
+        #: The counts that each row expects, and how many more H supposes.
+        self.expected, self.supposed = np.where(fit.counted, exposures * [level, means - level], 0)
+
+        #: Marks the problems whose residuals, and not the model, set the size of the noise.
         self.scattered, self.middle = np.zeros(len(fit.y), bool), self.modelled
         if not fisher:
             step = self.system.solve(*self.pulls)
-            self._add_sandwich(slopes + curvatures * (fit.X @ step.T).T, variances)
+            self._add_sandwich(slopes + curvatures * _rows(fit, step), variances)
         self.df = model.df = np.where(self.scattered, self.df_resid, np.inf)
-        pooled = self.lone | ~self.scattered[:, None]
-        self.system.watch(np.False_, heavy_slack(self.leverage, self.slack, pooled))
+        modelled = self.lone | ~self.scattered[:, None]  # these rows cost no degrees of freedom
+        self.system.watch(np.False_, heavy_slack(self.leverage, self.slack, modelled))
 
-    def _least_means(self, exposures: Floats) -> Floats:
-        """Return μ for half a count in each column, but at most half a count in any row."""
-        fit = self.fit
-        totals = (fit.X.T @ np.where(fit.counted, exposures, 0).T).T
-        theta = np.where(fit.free & (totals > 0), _UNSEEN / totals, 0)
-        return np.clip((fit.X @ theta.T).T, _NEVER / exposures, _UNSEEN / exposures)
+    def _score(self, means: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Weigh the residuals by `means`. Return those, and the slopes, curvatures and gradient.
+
+        No mean is below that of half a count in each column, or in its row if that is less.
+        """
+        fit, least = self.fit, _rows(self.fit, _UNSEEN * self._per_count)
+        means = np.fmax(means, np.clip(least, _NEVER / self._exposures, _UNSEEN / self._exposures))
+        curvatures = np.where(fit.counted, fit.weights / means, 0)
+        slopes = np.where(fit.counted, curvatures * (fit.mu - fit.y), 0)
+        return means, slopes, curvatures, fit.gradient + _columns(fit, slopes - fit.slopes)
+
+    def _pooled_step(self) -> Floats:
+        """Return the step with weights that do not follow the noise in the faint columns.
+
+        Rows lose weight where an absent column has taken up a chance count. Over hundreds of such
+        columns, that biases the usual step. Here the faint ones share their counts equally.
+        """
+        fit, rise = self.fit, self.fit.theta - self.fit.lower
+        stderr = self.system.scale * np.sqrt(self._dispersion[:, None] * fit.unit)  # if alone
+        faint = fit.on_bound.any(axis=1, keepdims=True) & (self._per_count > 0)
+        faint &= rise < _FAINT * stderr
+        if not (wanted := (faint & (rise > 0)).any(axis=1)).any():
+            return np.zeros_like(rise)
+        counts = np.sum(rise / self._per_count, 1, where=faint) / faint.sum(axis=1)
+        change = np.where(faint, counts[:, None] * self._per_count - rise, 0)
+        *_, curvatures, gradient = self._score(fit.mu + _rows(fit, change))
+        return self._linearise(curvatures).solve(self._pull(gradient, wanted))
 
     def _add_sandwich(self, slopes: Floats, variances: Floats) -> None:
         """`slopes` are those after the step: at a bound, a row of leverage 1 has a residual too."""
@@ -153,6 +129,8 @@ class CountErrors(Errors):
     def __init__(self, covariance: CountCovariance, V: Any) -> None:
         super().__init__(covariance, V)
         self._covariance, self._known = covariance, covariance.model.known[:, None]
+        pooled = times(V, (covariance.fit.theta + covariance.pooled_step)[..., None])[..., 0]
+        self.centres[:] = np.minimum(self.centres[0], pooled), np.maximum(self.centres[1], pooled)
         self._modelled = covariance.system.left(V, self.spread, covariance.modelled)
         self._variances = abs(dots(self._modelled, self.spread.right))
         self.factors = self.completed(*self.factors)

@@ -1,7 +1,7 @@
 """The error models of fits: their concentration, likelihood, information and new observations.
 
 In each, the density of y is proportional to exp(−κ w loss), so the fit is maximum likelihood.
-The model of counts is in `_counts`.
+The model of counts is in `_count_model`.
 """
 
 from abc import ABC, abstractmethod

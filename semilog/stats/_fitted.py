@@ -63,6 +63,7 @@ class Fit:
         )
         # A gap this small puts theta within a few hundredths of a standard error of the minimum.
         self.solved = result.converged | (result.gap < 1e-3 * self.excess / self.n_obs)
+        self.slopes[~self.solved] = self.curvatures[~self.solved] = 0  # they could overflow
         self.free = self.lower < self.upper
         self.on_bound = self.free & ((self.theta == self.lower) | (self.theta == self.upper))
         self.has_total = self.has("total")

@@ -46,7 +46,8 @@ def infer(
         positions, unless the columns are named by integers.
     kappa : float or array_like of shape (k,), optional
         The error model's concentration, if known. By default it is estimated. Under the squared
-        loss it is 1 / (2 σ²). Under the Poisson loss, ``kappa * weights * y`` are the counts.
+        loss it is 1 / (2 σ²). Under the Poisson loss it says that ``kappa * weights * y`` are the
+        counts; by default whole-numbered y are.
     frequency_weights : bool, default False
         Count weights as repeats of their rows. By default they are precisions, so that their
         scale does not matter.

@@ -89,16 +89,6 @@ class IterativeSystem:
         steps = _MAX_STEPS if factor is None else _MAX_FACTORED_STEPS
         return self._iterate(k, right, tolerance, steps, factor)
 
-    def _solve_in_range(self, k: int, right: Floats, tolerance: float = _ROUGH) -> Floats:
-        """Return H⁺ times columns that are in its range, so that failure is the method's."""
-        G, solved = self._solve(k, right, tolerance)
-        if not solved:
-            raise np.linalg.LinAlgError(
-                "With this many coefficients the Hessian is inverted iteratively, and this one "
-                "is too ill-conditioned for that. Add a prior or an l2 penalty."
-            )
-        return G
-
     def _solve_each(self, k: int, right: Floats) -> tuple[Floats, Any]:
         """Return H⁺ times the columns, and which of them are identified."""
         G, identified = np.zeros_like(right), np.ones(right.shape[1], bool)
@@ -150,26 +140,23 @@ class IterativeSystem:
         variances = np.zeros_like(self.curvatures)
         for k, curvatures in enumerate(self.curvatures):
             z, pull = self._probe(k)
-            G = self._solve_in_range(k, pull)
+            G, solved = self._solve(k, pull, _ROUGH)
+            if not solved:
+                raise np.linalg.LinAlgError(
+                    "With this many coefficients the Hessian is inverted iteratively, and this one "
+                    "is too ill-conditioned for that. Add a prior or an l2 penalty."
+                )
             projection = np.sqrt(curvatures)[:, None] * (self.fit.X @ G)
             inside, outside = (np.vecdot(part, part) for part in (projection, z - projection))
             variances[k] = np.where(curvatures > 0, inside / (inside + outside) / curvatures, 0)
         return variances
 
     def solve(self, right: Floats) -> Floats:
-        """Return H⁺ times a gradient for each problem.
-
-        It may be nothing but rounding, which no step removes. So its residual is measured against
-        the misfit, whose terms cancelled in it.
-        """
-        fit, out = self.fit, np.zeros_like(right)
-        signal = np.sum(self.curvatures * fit.mu**2, axis=1, where=fit.counted)
-        signal += np.sum((self.scale * fit.l1) ** 2, axis=1)
-        misfits = np.sqrt(2 * fit.excess + np.finfo(float).eps * signal)
-        for k, size in enumerate(np.linalg.norm(self.scale * right, axis=1)):
-            if size > _ROUGH * misfits[k]:
-                tolerance = _ROUGH * max(misfits[k] / size, 1)
-                out[k] = self._solve_in_range(k, right[k, :, None], tolerance)[:, 0]
+        """Return H⁺ times a gradient for each problem, or 0 if no step can remove it."""
+        out = np.zeros_like(right)
+        for k in np.flatnonzero(right.any(axis=1)).tolist():
+            G, solved = self._solve(k, right[k, :, None], _ROUGH)
+            out[k] = G[:, 0] if solved else 0
         return out
 
     def middle(self, noise: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
