@@ -124,10 +124,12 @@ def test_threads_that_solve_at_once_leave_blas_as_it_was_and_get_the_same_bits()
 
 
 SMALL_SOLVES = """
-import sys, numpy as np, semilog
+import sys, numpy as np, scipy.sparse
+before = set(sys.modules)  # SciPy 1.15 loads scipy.linalg with scipy.sparse
+import semilog
 X, Y = np.random.default_rng(0).random((40, 5)), np.ones((40, 2000))
 semilog.solve(X, Y[:, 0]), semilog.solve(X, Y), semilog.solve_many([(X, y) for y in Y.T])
-print(*sys.modules)
+print(*sys.modules.keys() - before)
 """
 
 

@@ -341,7 +341,7 @@ def test_degrees_of_freedom_are_near_those_of_bell_and_mccaffrey():
 
 
 def with_a_group(size):
-    return sp.block_diag([X, np.ones((size, 1))]).toarray()
+    return sp.block_diag([sp.coo_array(X), np.ones((size, 1))]).toarray()
 
 
 @pytest.mark.parametrize("size", [2, 3, 10])
@@ -477,7 +477,7 @@ def test_every_route_agrees(options, route, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"l1": 1e-3}, {"total": 300}])
 def test_many_more_columns_than_rows(kind, options):
     """Three columns have rows of their own, and sixty share two. Rows of weight 0 make it tall."""
-    A = sp.block_diag([X[:20], np.random.default_rng(1).random((2, 60))]).toarray()
+    A = sp.block_diag([sp.coo_array(X[:20]), np.random.default_rng(1).random((2, 60))]).toarray()
     y = [*Y[:20], 150, 160]
     problem = Problem(kind(A), y, **options)
     result = problem.solve()

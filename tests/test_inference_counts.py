@@ -186,7 +186,7 @@ def test_rows_and_columns_of_zeros(route):
 
 def test_a_faint_background_under_many_absent_columns():
     rng = np.random.default_rng(0)
-    lines = sp.block_diag(rng.uniform(0.1, 1, (150, 4, 1)))
+    lines = sp.block_diag([sp.coo_array(line) for line in rng.uniform(0.1, 1, (150, 4, 1))])
     A = sp.hstack([np.ones((800, 1)), sp.vstack([lines, sp.csr_array((200, 150))])])
     ours = fitted(A, rng.poisson(0.3, (800, 250)), method="fisher", coefficients=0)
     assert coverage(ours.conf_int(), 0.3) > 0.95

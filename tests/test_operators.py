@@ -86,6 +86,9 @@ def test_a_wrapped_matrix_of_another_library_stays_an_operator():
         def __init__(self, array):
             self.dot, self.shape, self.array = array.dot, array.shape, array
 
+        def __matmul__(self, other):
+            return self.array @ other
+
         def __getattr__(self, name):
             if name.startswith("__"):
                 raise AttributeError(name)

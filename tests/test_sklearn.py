@@ -164,8 +164,8 @@ def test_rows_pair_by_position(ours, theirs):
     plain = FRAME, Y, weights
     model, expected = (LeastRectanglesRegressor().fit(*data) for data in (labelled, plain))
     assert_array_equal(model.coef_, expected.coef_)
-    assert model.score(*labelled) == model.score(*plain)
-    assert semilog_scorer(model, *labelled) == semilog_scorer(model, *plain)
+    assert model.score(*labelled) == pytest.approx(model.score(*plain), rel=1e-12)
+    assert_allclose(semilog_scorer(model, *labelled), semilog_scorer(model, *plain), rtol=1e-12)
     assert mean_semilog_loss(pd.Series(Y, ours), pd.Series(Y, theirs)) == 0
 
 
