@@ -34,7 +34,7 @@ cdef double BRIEF = 4e3
 # Unrelated problems hold their memory until their round ends, so a round is only as long as it
 # takes to keep threads evenly busy. For each thread it has these problems, and these nanoseconds.
 cdef Py_ssize_t ROUND_PROBLEMS = 8
-cdef double ROUND_COST = 3e5
+cdef double ROUND_COST = 4e4
 
 
 cdef Settings settings_from(controls, theta0, bint record) except *:
