@@ -95,7 +95,7 @@ class DenseSystem:
         whole.flat[:: len(whole) + 1] += ~self.fit.free[k]  # these directions are closed anyway
         if self.fit.has_total:
             whole += np.outer(self.normal[k], self.normal[k])
-        largest = linalg.lapack.dlange("1", whole.T)
+        largest = linalg.lapack.dlange("1", whole.T)  # type: ignore[call-arg]
         factor, failed = linalg.lapack.dpotrf(whole.T, lower=True, overwrite_a=True)
         if failed:
             return False

@@ -78,7 +78,7 @@ class IterativeSystem:
         H *= scale
         H *= scale[:, None]
         # The shift exceeds the factor's rounding error, so that a singular H has one too.
-        shift = 1e-14 * max(linalg.lapack.dlange("1", H), 1)
+        shift = 1e-14 * max(linalg.lapack.dlange("1", H), 1)  # type: ignore[call-arg]
         H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + shift
         if fit.has_total:
             H = linalg.blas.dsyr(1, self.normal[k], lower=True, a=H, overwrite_a=True)
