@@ -36,12 +36,16 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before it converged, and the user had not stopped it."""
 
 
-NO_ROWS, INFEASIBLE, OUT_OF_RANGE, NO_START = 1, 2, 3, 4
+NO_ROWS, INFEASIBLE, OUT_OF_RANGE, NO_START, ROWS_FITTED, IMPRECISE = range(1, 7)
 OBSTACLES = {
     NO_START: "No theta with a finite loss was found, though one may exist. Pass it as theta0.",
     NO_ROWS: "No usable row is left: every row is invalid or has weight 0.",
     INFEASIBLE: "No theta was found that keeps every prediction inside prediction_bounds.",
     OUT_OF_RANGE: "y has values whose size is outside 1e-140 to 1e140. Change the units.",
+    ROWS_FITTED: "Converged: every row is fitted to within tol of its size, so theta solves a "
+    "problem that near to this one.",
+    IMPRECISE: "Converged as far as the operator allows: its products are less precise than "
+    "float64, and hide more of the loss than tol.",
 }
 _MESSAGES = {
     Status.CONVERGED: "Converged: the loss is within tol of its minimum.",
@@ -73,6 +77,8 @@ _WORDS: dict[str, dict[int, Any]] = {
         INFEASIBLE: "infeasible",
         OUT_OF_RANGE: "out_of_range",
         NO_START: "no_start",
+        ROWS_FITTED: "rows_fitted",
+        IMPRECISE: "imprecise_operator",
     },
 }
 _HISTORY_WORDS: dict[str, tuple[str, ...]] = {
@@ -142,8 +148,7 @@ class Result:
     def unique(self) -> Any:
         """Whether the data pin theta down; None where finding out would be costly.
 
-        It is False when different theta give the same predictions and penalties to within
-        rounding, even if the bounds happen to leave only one of them.
+        It is False only if another feasible theta has the same loss.
         """
         if self._records is None:
             return np.array(_UNIQUENESS, object)[self._unique]
@@ -251,6 +256,8 @@ def _history_records(columns: dict[str, NDArray[Any]]) -> bytes:
 
 def _message(status: int, obstacle: int, unique: int) -> str:
     message = OBSTACLES[obstacle] if obstacle else _MESSAGES[_STATUSES[status]]
+    if obstacle == NO_START and status != Status.STALLED:
+        message = f"{_MESSAGES[_STATUSES[status]]} No theta with a finite loss had been found yet."
     return f"{message} {_NOT_UNIQUE}" if unique == 0 else message
 
 

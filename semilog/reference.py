@@ -122,38 +122,44 @@ class _Objective:
         if np.isinf(X).any():
             raise ValueError("X must be finite in the rows that count.")
 
-        # Each term is φ, whether φ needs z > 0, A, b and w.
-        terms: list[tuple[Formula, bool, Array, Array, Array]] = []
+        # Each term is φ, whether φ needs z > 0, A, b, w, and the size of y and the offset in units of z.
+        terms: list[tuple[Formula, bool, Array, Array, Array, Array]] = []
+        level = np.abs(y) + offset + 2 * s[self.counted]
         if name in _OF_RATIO:
             for end in (low, high):
                 rows = np.isfinite(end)
                 span = (y - end)[rows]
                 A, b = X[rows] / span[:, None], (offset - end)[rows] / span
-                terms.append((_OF_RATIO[name], name != "relative", A, b, w[rows]))
+                sizes = level[rows] / np.abs(span)
+                terms.append((_OF_RATIO[name], name != "relative", A, b, w[rows], sizes))
         elif name == "poisson":
             seen = y > 0
             A, b = X[seen] / y[seen, None], offset[seen] / y[seen]
-            terms.append((_entropy, True, A, b, (w * y)[seen]))
-            terms.append((_linear, False, X[~seen], offset[~seen], w[~seen]))
+            terms.append((_entropy, True, A, b, (w * y)[seen], level[seen] / y[seen]))
+            terms.append((_linear, False, X[~seen], offset[~seen], w[~seen], level[~seen]))
         elif name == "squared":
-            terms.append((_square, False, X, offset - y, w))
+            terms.append((_square, False, X, offset - y, w, level))
         else:
-            terms.append((_linex, False, -k * X, k * (y - offset), w))
+            terms.append((_linex, False, -k * X, k * (y - offset), w, abs(k) * level))
         pulled = (prior > 0) & (prior_weight > 0)
         A = np.eye(p)[pulled] / prior[pulled, None]
-        terms.append((_semilog, True, A, spread(0, len(A)), prior_weight[pulled]))
-        terms.append((_linear, False, spread(l1, p)[None], spread(0, 1), spread(1, 1)))
+        terms.append(
+            (_semilog, True, A, spread(0, len(A)), prior_weight[pulled], spread(1, len(A)))
+        )
+        zero = spread(0, 1)
+        terms.append((_linear, False, spread(l1, p)[None], zero, spread(1, 1), zero))
         if l2:
             L = _dense(np.eye(p) if l2_operator is None else l2_operator, dtype)
-            terms.append((_square, False, L, spread(0, len(L)), spread(l2 / 2, len(L))))
+            zeros = spread(0, len(L))
+            terms.append((_square, False, L, zeros, spread(l2 / 2, len(L)), zeros))
 
-        formulas, positive, matrices, shifts, row_weights = zip(*terms, strict=True)
+        formulas, positive, matrices, shifts, row_weights, levels = zip(*terms, strict=True)
         self.A, self.b, self.w = np.vstack(matrices), np.hstack(shifts), np.hstack(row_weights)
-        sizes = [len(b) for b in shifts]
-        self.positive = np.repeat(positive, sizes)
+        lengths = [len(b) for b in shifts]
+        self.positive, self.level = np.repeat(positive, lengths), np.hstack(levels)
         self.formulas = [
             (formula, slice(stop - size, stop))
-            for formula, size, stop in zip(formulas, sizes, np.cumsum(sizes), strict=True)
+            for formula, size, stop in zip(formulas, lengths, np.cumsum(lengths), strict=True)
             if size
         ]
 
@@ -173,7 +179,7 @@ class _Objective:
     def rounding(self, theta: Array, eps: float) -> Any:
         """Return how far the value may move when each z is off by a relative `eps`."""
         value, first, second = np.abs(self.rows(theta))
-        error = eps * (np.abs(self.A) @ theta + np.abs(self.b))
+        error = eps * (np.abs(self.A) @ theta + self.level)
         return eps * value.sum() + first @ error + second @ error**2
 
     def start(self) -> Array:

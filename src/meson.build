@@ -23,12 +23,13 @@ numpy = declare_dependency(
 )
 
 modules = [
-  'dispatch', 'memory', 'threads', 'queue', 'lapack', 'linalg',
+  'dispatch', 'memory', 'threads', 'queue', 'lapack', 'linalg', 'householder',
   'matrix', 'dense', 'csr', 'foreign', 'transposition',
   'model', 'sharing', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
-  'method', 'descent', 'face', 'quadratic', 'newton', 'system', 'wide_system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'preconditioner', 'quasi_newton',
-  'strategy', 'track', 'solver', 'driver', 'evaluation', 'elementwise', 'api',
+  'method', 'descent', 'box_qp', 'face', 'quadratic', 'orthogonal', 'newton',
+  'system', 'wide_system', 'interior',
+  'correlations', 'neighbours', 'working_set', 'preconditioner', 'conjugate', 'quasi_newton',
+  'strategy', 'track', 'uniqueness', 'solver', 'driver', 'evaluation', 'elementwise', 'api',
 ]
 extras = {
   'threads': openmp,

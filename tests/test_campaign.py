@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from campaign.frozen import FOLDER, thaw
 from campaign.judge import Judge
 from campaign.nasty import Case, generate
 from campaign.routes import DEFAULT, FORCED
@@ -22,31 +23,10 @@ def test_a_slice_of_the_campaign(level, monkeypatch):
     assert f"Instruction set: {level}" in table
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        2775,  # two zero columns under a total are not unique
-        48262,  # a Newton step too small to change theta still changes the gradient
-        134455,  # the decrement is small only because of a row whose curvature will fade
-        136820,  # the box lies far beyond where an outlier puts the start
-        159980,  # equal columns under a total are not unique
-        171613,  # an operator with a subnormal column sum
-        251277,  # signed columns that cancel, and a minimum 5,000 times as far away
-        252827,  # the same, with nearly equal columns
-        422918,  # against a wall of the box, rounding in the loss exceeds its usual size
-        428328,  # rounding in H hides as much of a slope as the ridge does
-        454778,  # the barrier holds back a coefficient that should be 1e21 times as large
-        683510,  # of two flat directions, rounding makes one far flatter
-        810918,  # rounding moves an exponent by 1,600, so no float64 loss can be right
-        850539,  # the same, with equal columns
-        943897,  # every count is 0, and the whole total belongs in a column of zeros
-        1052252,  # two walls of the box cut short every step away from a third
-        1086199,  # terms of 1e15 cancel in a light row, beside a heavy one
-    ],
-)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.npz")))
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
-def test_problems_that_need_special_care(seed):
-    case = generate(seed)
+def test_problems_that_need_special_care(name):
+    case = thaw(name)
     results = [route(case) for route in (DEFAULT | FORCED).values()]
     judge = Judge(case, [result.theta for result in results])
     assert [judge.faults(result) for result in results] == [[]] * len(results)
@@ -73,6 +53,7 @@ def small_case(X=X4, **options):
     return Case(X, Y4, {"loss": "semilog", **options}, planted, X @ planted, [])
 
 
+CLAIMS_UNIQUE = {"converged": True, "unique": True}
 NEAR = np.multiply(THETA4, 1 + 3e-5)  # 2.5e-8 above the minimum, relative to it
 
 
@@ -89,8 +70,16 @@ NEAR = np.multiply(THETA4, 1 + 3e-5)  # 2.5e-8 above the minimum, relative to it
         (small_case(), [0, 1], {"converged": True}, ["infeasible"]),
         (small_case(upper=2), [2, 2 + 1e-15], {}, ["infeasible"]),
         (small_case(total=4), [2, 2 + 1e-12], {}, ["infeasible"]),
-        (small_case(X4[:, [0, 1, 1]]), [*THETA4, 0], {"unique": True}, ["false unique"]),
-        (small_case(X4[:, [0, 1, 1]], l1=[0, 0, 1]), [*THETA4, 0], {"unique": True}, []),
+        (small_case(X4[:, [0, 1, 1]]), [*THETA4, 0], CLAIMS_UNIQUE, ["false unique"]),
+        (small_case(), THETA4, {"unique": False}, ["false not unique"]),
+        (small_case(X4[:, [0, 1, 1]]), [*THETA4, 0], {"unique": False}, []),
+        (
+            small_case(X4[:, [0, 1, 1]], l1=[0, 0, 1]),
+            [*THETA4, 0],
+            {"unique": False},
+            ["false not unique"],
+        ),
+        (small_case(X4[:, [0, 1, 1]], l1=[0, 0, 1]), [*THETA4, 0], CLAIMS_UNIQUE, []),
     ],
 )
 def test_the_judge_finds_each_kind_of_fault(case, theta, claims, expected):
@@ -106,7 +95,7 @@ def test_the_judge_catches_perturbed_answers_to_nasty_problems():
         wrong = (0.99 * judge.best.theta + 0.01 * case.planted).astype(float)
         wrong = np.clip(wrong, judge.f.lower, judge.f.upper).astype(float)
         excess = judge.f.value(wrong) - judge.best.loss
-        if excess > 2 * (1e-8 * (judge.best.loss - judge.floor) + judge.allowance):
+        if excess > 2 * judge.allowed(wrong):
             case.planted, tried = wrong, tried + 1
             assert faults(case, wrong, converged=True) == ["false converged"], seed
     assert tried > 40

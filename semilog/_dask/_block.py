@@ -163,12 +163,8 @@ class Block:
         return self.findings
 
     def measure(self, state: State) -> Answer:
-        """The sums from which the root mean square of y follows."""
         self.load(state)
-        weights = evaluation.row_weights(self.term.objective)
-        y = np.where(weights > 0, column_of(self.y, state.problem, len(weights), 0), 0)
-        with np.errstate(over="ignore"):
-            return {"weight": weights.sum(), "squares": np.sum(weights * y**2)}
+        return self.term.measure()
 
     def survey(self, state: State, size: float) -> Answer:
         self.load(state)
@@ -202,6 +198,21 @@ class Block:
         self._accept(state)
         self._curve(state)
         return self.term.separable()
+
+    def root(self, state: State) -> Answer:
+        self._accept(state)
+        self._curve(state)
+        return self.term.root()
+
+    def rounding(self, state: State) -> Answer:
+        self._accept(state)
+        self._curve(state)
+        return self.term.rounding(np.frombuffer(cast(bytes, state.accepted)).copy())
+
+    def flatness(self, state: State, direction: Floats, sizes: Floats) -> Answer:
+        self._accept(state)
+        self._curve(state)
+        return self.term.flatness(direction, sizes)
 
     def predict(self, state: State, theta: Floats) -> Answer:
         answer = self._by_row(state, theta, "prediction")

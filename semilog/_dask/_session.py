@@ -117,6 +117,9 @@ class Session:
             self.known[name] = self.rows.ask(self.state, **{name: self._arguments(name)})
         return self.known[name]
 
+    def ask(self, **questions: tuple[Any, ...]) -> Answer:
+        return self.rows.ask(self.state, **questions)
+
     def product(self, v: Floats) -> Floats:
         return self.rows.ask(self.state, product=(v,))["product"]
 

@@ -1,7 +1,7 @@
 """Serial kernels. This one source is compiled once for each instruction set."""
 
 from cpython.pycapsule cimport PyCapsule_New
-from libc.math cimport INFINITY, M_LN2, fabs, sqrt  # no-cython-lint: the included files use them
+from libc.math cimport INFINITY, M_LN2, NAN, fabs, sqrt  # no-cython-lint: the includes use them
 from libc.stdint cimport int32_t, int64_t  # no-cython-lint
 from libc.string cimport memset  # no-cython-lint
 

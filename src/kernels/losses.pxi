@@ -242,7 +242,9 @@ cdef inline Point loss_point(
         return reverse_entropy(t, mu, extreme)
     elif kind == POISSON:
         return poisson(t, mu, extreme)
-    return linex(t, mu, parameter)
+    elif kind == LINEX:
+        return linex(t, mu, parameter)
+    return squared(splat(NAN), splat(NAN))
 
 
 cdef inline Scale loss_scale(LossKind kind, double parameter, vec t, double size) noexcept nogil:
@@ -257,4 +259,6 @@ cdef inline Scale loss_scale(LossKind kind, double parameter, vec t, double size
         return ratio_scale(t, 0.5, 0.7)
     elif kind == POISSON:
         return poisson_scale(t)
-    return linex_scale(t, parameter, size)
+    elif kind == LINEX:
+        return linex_scale(t, parameter, size)
+    return ratio_scale(t, NAN, NAN)

@@ -103,7 +103,7 @@ cdef void row_scale(
         unit += w * scale.unit
         intercept += w * (scale.intercept - scale.pull * base)
         # Even where the background explains everything, a start needs some size.
-        t = w * scale.pull * vmax(t - base, 0.01 * vabs(t))
+        t = w * scale.pull * vmax(vabs(t - base), 1e-12 * vabs(t))
         put(masses + i, t, left)
         mass += t
         i += LANES

@@ -23,13 +23,7 @@ class Judge:
         self.f = f = reference._Objective(case.X, case.y, dtype=np.longdouble, **case.options)
         loss = case.options["loss"]
         name = getattr(loss, "name", loss)
-        y = case.y[f.counted]
         w = np.broadcast_to(case.options.get("weights", 1.0), case.y.shape)[f.counted]
-        unit = {"squared": y**2, "poisson": y}.get(name, 1.0)
-        if name == "linex":
-            unit = min(1, np.average((getattr(loss, "k", 1.0) * y) ** 2, weights=w))
-        prior_weight = np.broadcast_to(case.options.get("prior_weight", 0.0), f.lower.shape)
-        self.allowance = 1e-14 * (np.sum(w * unit) + prior_weight.sum())
         self.is_exponential = name == "linex"
         self.floor = BY_NAME[name].floor * w.sum()
 
@@ -39,7 +33,21 @@ class Judge:
         if not self.best.converged:
             self.best = min(self.best, self.polish(points[0]), key=lambda point: point.loss)
         self.doubt = 20 * f.rounding(self.best.theta, EXTENDED_EPS)
-        self.is_flat = None
+
+    def hidden(self, theta):
+        """What rounding in float64 hides of the loss, as the meaning of converged has it."""
+        value, first, second = self.f.rows(theta)
+        error = 4 * EPS * (np.abs(self.f.A) @ theta + self.f.level)
+        return (
+            np.sqrt(np.sum((first * error) ** 2))
+            + second @ error**2 / 2
+            + 4 * EPS * (value.sum() - self.floor)
+        )
+
+    def allowed(self, theta):
+        """A better point is no witness if float64 could not show it to be better."""
+        hidden = max(self.hidden(theta), self.hidden(self.best.theta))
+        return TOL * (self.f.value(theta) - self.floor) + hidden + np.finfo(float).tiny
 
     def polish(self, theta):
         return reference._minimise(self.f, theta, descent_steps=0, max_iter=60)
@@ -66,31 +74,35 @@ class Judge:
         if not self.is_feasible(result.theta) or not np.isfinite(true := f.value(theta)):
             return [f"infeasible: theta = {result.theta}"]
         excess = true - self.minimum_beside(theta) - self.doubt
-        allowed = TOL * (true - self.floor) + self.allowance
+        allowed = self.allowed(theta)
         found = []
         if result.converged and excess > allowed:
             found.append(f"false converged: excess {excess:.3g}, allowed {allowed:.3g}")
         if not result.gap >= max(excess, 0):
             found.append(f"low gap: gap {result.gap:.3g}, excess {excess:.3g}")
         # That bound is a Taylor series, which fails where rounding moves an exponent by over 1.
-        doubt = self.allowance + f.rounding(theta, 200 * EPS)
+        doubt = f.rounding(theta, 200 * EPS) + np.finfo(float).tiny
         if self.is_exponential and EPS * np.max(np.abs(f.A) @ theta) > 1 and not result.converged:
             doubt = np.inf
         if not abs(result.loss - true) <= doubt:
             found.append(f"wrong loss: reported {result.loss:.17g}, true {true:.17g}")
-        if result.unique:
-            if self.is_flat is None:
-                self.is_flat = self.best.converged and self.has_flat_direction()
-            if self.is_flat:
-                found.append("false unique: θ can move without changing any row")
+        if result.unique and result.converged and self.can_move(theta, surely=True):
+            found.append("false unique: θ can move without changing the loss")
+        if result.unique is False and not self.can_move(theta, surely=False):
+            found.append("false not unique: every feasible move changes the loss")
         return found
 
-    def has_flat_direction(self):
-        """Whether the best θ can move, within the constraints, and change no row's argument."""
-        f, theta = self.f, self.best.theta
-        size = np.abs(f.A) @ theta + np.abs(f.b) + f.positive
+    def can_move(self, theta, surely):
+        """Whether θ can move, within the constraints, and change no curved row nor the sum of the
+        linear ones. What is in doubt counts against that if `surely`, and for it if not."""
+        f = self.f
+        size = np.abs(f.A) @ theta + f.level
         size = np.where(size > 0, size, np.abs(f.A) @ self.case.planted)
-        A = f.A / np.where(size > 0, size, 1)[:, None]
+        _, slopes, curvatures = f.rows(theta)
+        linear = curvatures.astype(float) == 0
+        A = np.vstack([f.A[~linear], slopes[linear] @ f.A[linear]])
+        size = np.append(size[~linear], np.abs(slopes[linear]) @ size[linear])
+        A = A / np.where(size > 0, size, 1)[:, None]
         if f.total is not None:
             A = np.vstack([A, np.full(len(theta), 1 / f.total)])
         movable = f.lower < f.upper
@@ -98,17 +110,20 @@ class Judge:
         if not reach.size or not reach.all():
             return bool(reach.size)
         A = (A / reach).astype(float)
-        null = linalg.null_space(A, rcond=1e-14)
+        null = linalg.null_space(A, rcond=1e-14 if surely else 1e-10)
         if not null.size:
             return False
-        # A coefficient very near a bound may truly be on it, so it may only move away.
-        at_lower = (theta - f.lower)[movable] * reach < 1e-4
-        at_upper = (f.upper - theta)[movable] * reach < 1e-4
+        # A coefficient very near a bound may truly be on it, so that it can only move away.
+        near = 1e-4 / reach if surely else 0
+        at_lower, at_upper = (theta - f.lower)[movable] <= near, (f.upper - theta)[movable] <= near
         walls = np.vstack([-null[at_lower], null[at_upper], np.zeros(null.shape[1])])
         aim = np.random.default_rng(0).standard_normal(null.shape[1])
+        slack = np.full(len(walls), 0 if surely else 1e-7)
         for sign in (1, -1):
-            found = optimize.linprog(sign * aim, walls, np.zeros(len(walls)), bounds=(-1, 1))
+            found = optimize.linprog(sign * aim, walls, slack, bounds=(-1, 1))
             d = null @ found.x if found.success else np.zeros(len(null))
+            if not surely and (not found.success or np.abs(d).max() > 1e-2):
+                return True
             d[(np.abs(d) < 1e-9) | (at_lower & (d < 0)) | (at_upper & (d > 0))] = 0
             if d.any() and np.all(np.abs(A @ d) <= 1e-14 * (np.abs(A) @ np.abs(d))):
                 return True

@@ -56,6 +56,8 @@ def draw_matrix(dice, loss):
         X = X.round()
     elif dice.has("entries over many decades", 0.2):
         X *= dice.decades(-1, 1, (n, p)) ** rng.choice([1, 3, 10, 30])
+    if dice.has("large level", 0.08):  # as a clock's readings, or years, have
+        X = X + dice.decades(2, 9) * X.max()
     if dice.has("sparse", 0.4):
         X *= dice.some((n, p), rng.uniform(0.05, 0.7))
     if loss.signed_matrix and dice.has("signed", 0.4):
@@ -80,6 +82,13 @@ def draw_units(dice, X, theta):
         X = X * 2.0 ** dice.rng.integers(-reach, reach, (n, 1))
     elif dice.has("one unit", 0.15):
         X = X * 2.0 ** dice.rng.integers(-100, 100)
+    if dice.has("one large row", 0.08):
+        X = (
+            X
+            * np.where(np.arange(n) == dice.rng.integers(n), 2.0 ** dice.rng.integers(20, 40), 1)[
+                :, None
+            ]
+        )
     if dice.has("column units", 0.25):
         unit = 2.0 ** dice.rng.integers(-reach, reach, p)
         X, theta = X * unit, theta / unit
@@ -130,7 +139,8 @@ def draw_column_options(dice, theta, typical, mass):
                 options[bound][j] = factor * theta[j]
     if dice.has("prior", 0.15):
         options["prior"] = theta * dice.decades(-2, 2, p)
-        weight = mass * dice.decades(-8, 1) * dice.decades(-1, 1, p) * dice.some(p, 0.8)
+        weakest = -22 if dice.has("weak prior", 0.3) else -8
+        weight = mass * dice.decades(weakest, 1) * dice.decades(-1, 1, p) * dice.some(p, 0.8)
         options["prior_weight"] = dice.scalar_or_array(weight)
     if dice.has("l1", 0.15):
         options["l1"] = dice.scalar_or_array(mass * dice.decades(-6, 1) / typical)
@@ -146,7 +156,7 @@ def draw_row_options(dice, y, mu, loss):
     if dice.has("weights", 0.3):
         options["weights"] = dice.decades(-1, 1, n) ** dice.rng.choice([1, 4])
         if dice.has("heavy row", 0.2):
-            options["weights"][0] = 1e8
+            options["weights"][dice.rng.integers(n)] = dice.decades(8, 20)
     if loss.name == "semilog" and dice.has("prediction_bounds", 0.25):
         low = np.minimum(y, mu) * dice.rng.choice([0, 0.5, 0.999], n)
         high = np.maximum(y, mu) * dice.rng.choice([1.001, 2, np.inf], n)
@@ -176,7 +186,7 @@ def add_ignored_rows(dice, case):
     if "prediction_bounds" in options:
         options["prediction_bounds"] = tuple(map(extend, options["prediction_bounds"]))
     wild = np.outer([np.nan, 1e200] if by_weight else [1, 1], np.ones_like(case.planted))
-    case.X, case.mu = np.vstack([case.X, wild]), extend(case.mu)
+    case.X, case.mu = np.vstack([case.X, wild]), np.append(case.mu, [np.nan] * 2)
     case.y = np.append(case.y, [-1.0 if by_weight else np.nan, np.nan])
 
 
@@ -191,7 +201,15 @@ def generate(seed):
     if dice.has("offset", 0.15):
         options["offset"] = size * dice.decades(-3, 1)
         mu = mu + options["offset"]
-    y, row_options = draw_row_options(dice, draw_observations(dice, mu, size, loss), mu, loss)
+    y = draw_observations(dice, mu, size, loss)
+    if dice.has("large offset", 0.06):
+        background = size * dice.decades(3, 10)
+        y, mu, options["offset"] = (
+            y + background,
+            mu + background,
+            options.get("offset", 0) + background,
+        )
+    y, row_options = draw_row_options(dice, y, mu, loss)
 
     largest = max(np.abs(y).max(), size.max(), mu.max())
     mass = {"squared": np.mean(size**2), "poisson": np.mean(size)}.get(loss.name, 1.0)

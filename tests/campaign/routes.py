@@ -66,5 +66,6 @@ DEFAULT = {
     "solve_many": many,
 }
 # The solver picks its method by cost, so problems this small would meet only one of them.
-FORCED = {name: partial(single, _route=name) for name in ("active_set", "interior", "matrix_free")}
+METHODS = "active_set", "qr", "interior", "matrix_free"
+FORCED = {name: partial(single, _route=name) for name in METHODS}
 ROUTES = DEFAULT | FORCED | {"reference": numpy_twin}

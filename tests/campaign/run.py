@@ -27,7 +27,7 @@ import semilog
 from semilog._core import dispatch
 
 FAULTS = ("false converged", "low gap", "wrong loss", "infeasible", "false unique")
-FAULTS += ("exception", "crash or hang")
+FAULTS += ("false not unique", "exception", "crash or hang")
 TARGET = 0.999
 
 
@@ -35,16 +35,20 @@ def try_problem(seed, routes):
     """Return (seed, route, converged, faults, seconds) for each route."""
     case, results, verdicts = generate(seed), {}, []
     for route in routes:
-        start = time.perf_counter()
+        start = time.process_time()
         try:
             with warnings.catch_warnings(action="error"):
                 warnings.filterwarnings("ignore", category=semilog.ConvergenceWarning)
-                results[route] = ROUTES[route](case), time.perf_counter() - start
+                results[route] = ROUTES[route](case), time.process_time() - start
         except Exception as error:
             verdicts.append((seed, route, False, [f"exception: {error!r}"], 0.0))
     judge = Judge(case, [result.theta for result, _ in results.values()])
+    found = {}  # many routes give the same bits
     for route, (result, seconds) in results.items():
-        verdicts.append((seed, route, bool(result.converged), judge.faults(result), seconds))
+        claims = result.theta.tobytes(), result.loss, result.gap, result.converged, result.unique
+        if claims not in found:
+            found[claims] = judge.faults(result)
+        verdicts.append((seed, route, bool(result.converged), found[claims], seconds))
     return verdicts
 
 

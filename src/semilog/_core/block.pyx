@@ -6,11 +6,13 @@ cimport numpy as cnp
 import numpy as np
 
 from semilog._core.abi cimport Band, Change
+from semilog._core.householder cimport FOLDED_ROWS, Tableau, compress
 from semilog._core.linalg cimport band_shape, band_size
 from semilog._core.memory cimport copy
 from semilog._core.model cimport Model
 from semilog._core.objective cimport Objective
-from semilog._core.term cimport RowTerm, Survey
+from semilog._core.term cimport Flatness, Rounding, RowTerm, Survey
+from semilog._core.terms cimport DataTerm
 
 cnp.import_array()
 
@@ -120,3 +122,34 @@ cdef class BlockTerm:
         with nogil:
             self.term.add_separable(sums, greatest)
         return {"curvature": curvature, "stiffness": stiffness}
+
+    def root(self):
+        rows = np.empty((min(self.term.n_rows, self.p + 1 + FOLDED_ROWS), self.p + 1))
+        work, linear = np.empty(self.p + 1), np.zeros(self.p)
+        cdef Tableau root = Tableau(data_of(rows), 0, self.p + 1, data_of(work))
+        cdef double* out = data_of(linear)
+        with nogil:
+            self.term.add_root(&root, out, &self.objective.watch)
+            compress(&root, &self.objective.watch)
+        return {"roots": [rows[:root.n_rows]], "linear": linear}
+
+    def rounding(self, cnp.ndarray theta not None):
+        slope_sizes = np.zeros(self.p)
+        cdef const double* point = data_of(theta)
+        cdef double* out = data_of(slope_sizes)
+        cdef Rounding found = Rounding(0, 0, 0)
+        with nogil:
+            self.term.add_rounding(point, &found, out)
+        return {"roundings": [found], "slope_sizes": slope_sizes}
+
+    def flatness(self, cnp.ndarray direction not None, cnp.ndarray sizes not None):
+        cdef const double* along = data_of(direction)
+        cdef const double* against = data_of(sizes)
+        cdef Flatness found = Flatness(0, 0, 0)
+        with nogil:
+            self.term.add_flatness(along, against, &found)
+        return {"flatnesses": [found]}
+
+    def measure(self):
+        """The sums from which the root mean square of y follows."""
+        return {"weight": (<DataTerm>self.term).total_weight, "squares": (<DataTerm>self.term).squares}

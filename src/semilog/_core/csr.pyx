@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport fabs
 
 from semilog._core.abi cimport PADDING, Band, Csr, CsrShape, Entries
 from semilog._core.dispatch cimport kernels
@@ -74,6 +75,15 @@ cdef class CsrMatrix(Matrix):
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil:
         kernels.csr_forward(&self.csr, start, stop, v, out)
+
+    cdef void stored_magnitudes(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        cdef Csr A = self.csr
+        cdef Py_ssize_t i, k
+        for i in range(start, stop):
+            for k in range(index_at(A.indptr, A.wide, i), index_at(A.indptr, A.wide, i + 1)):
+                out[i - start] += fabs(A.data[k]) * v[index_at(A.indices, A.wide, k)]
 
     cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out

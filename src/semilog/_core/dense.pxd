@@ -1,4 +1,4 @@
-from semilog._core.abi cimport Lines
+from semilog._core.abi cimport Entries, Lines
 from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena
 
@@ -13,3 +13,6 @@ cdef class DenseMatrix(Matrix):
     cdef int take_array(self, object array) except -1
     cdef int take_columns(self, list columns) except -1
     cdef const double* from_row(self, Py_ssize_t start) noexcept nogil
+    cdef void times(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* v, double* out
+    ) noexcept nogil

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, sqrt
 
 import numpy as np
 
-from semilog._core.abi cimport PADDING, PLAIN, Band, Entries, Lines, Range, line_at
+from semilog._core.abi cimport MAGNITUDES, PADDING, PLAIN, Band, Entries, Lines, Range, line_at
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport lapack
 from semilog._core.matrix cimport GRAM_ROWS, Findings, Matrix, widen
@@ -104,14 +104,24 @@ cdef class DenseMatrix(Matrix):
                 found.shape.empty += j == p
             start += n
 
-    cdef void stored_forward(
-        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    cdef void times(
+        self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* v, double* out
     ) noexcept nogil:
         cdef const double* block = self.from_row(start)
         if self.by_column:
-            kernels.combine(block, self.lines, self.n_stored, stop - start, PLAIN, v, out)
+            kernels.combine(block, self.lines, self.n_stored, stop - start, entries, v, out)
         else:
-            kernels.dots(block, self.lines, stop - start, self.n_stored, PLAIN, v, out, 0)
+            kernels.dots(block, self.lines, stop - start, self.n_stored, entries, v, out, 0)
+
+    cdef void stored_forward(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        self.times(start, stop, PLAIN, v, out)
+
+    cdef void stored_magnitudes(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        self.times(start, stop, MAGNITUDES, v, out)
 
     cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out

@@ -10,7 +10,7 @@ from libc.math cimport sqrt
 
 from semilog._core.abi cimport Columns
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport Iterate, columns_of, roaming
+from semilog._core.iterate cimport Iterate, columns_of
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport DESCENT, UNKNOWN
 from semilog._core.region cimport project
@@ -32,7 +32,7 @@ cdef class Descent(Method):
                         self.metric, self.target, self.floor)
         copy(self.weights, self.metric, self.p if self.objective.region.has_total else 0)
         project(&self.objective.region, self.floor, self.weights, self.target)
-        self.excess = at.slack * roaming(self.objective, at)
+        self.excess = at.slack * self.objective.roaming
         self.polished = at.optimality <= sqrt(tol)
         return True
 

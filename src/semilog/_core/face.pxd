@@ -1,6 +1,5 @@
 from semilog._core.abi cimport Band
 from semilog._core.memory cimport Arena, Spacer
-from semilog._core.method cimport Uniqueness
 from semilog._core.objective cimport Objective
 
 
@@ -28,8 +27,8 @@ cdef class Face:
     cdef double minimise(
         self, const double* gradient, double shift, double shortfall, double* step
     ) noexcept nogil
-    cdef double least_eigenvalue(self, double* vector, const double* known) noexcept nogil
-    cdef Uniqueness uniqueness(self, double least) noexcept nogil
+    cdef double least_eigenvalue(self) noexcept nogil
+    cdef double least_pivot(self) noexcept nogil
 
 
 cdef inline bint is_implicit(Objective objective) noexcept nogil:

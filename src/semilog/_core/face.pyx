@@ -1,7 +1,6 @@
 """The Hessian, and a Cholesky factor of its rows and columns for the free coefficients.
 
-The factor is of H + ridge diag(H). A ridge near rounding level makes a singular H factorable, and
-can hide no more of the loss than the 1e-14 that convergence allows for rounding.
+The factor is of H + ridge diag(H). A ridge near rounding level makes a singular H factorable.
 """
 
 cimport cython
@@ -11,16 +10,8 @@ from semilog._core.abi cimport PLAIN, Band, Lines
 from semilog._core.dispatch cimport kernels
 from semilog._core.linalg cimport cholesky, mirror, solve
 from semilog._core.memory cimport Arena, fill
-from semilog._core.method cimport NOT_UNIQUE, UNIQUE, UNKNOWN, Uniqueness
 from semilog._core.objective cimport Objective
 from semilog._core.threads cimport now, poll
-
-cdef double SINGULAR = 1e-13  # an eigenvalue that rounding alone could give
-
-
-cdef void project_out(const double* unit, double* vector, Py_ssize_t n) noexcept nogil:
-    if unit:
-        kernels.axpy(-kernels.dot(unit, vector, NULL, n), unit, NULL, vector, n)
 
 
 @cython.final
@@ -187,12 +178,20 @@ cdef class Face:
                 step[softest] = shortfall - total
         return shift
 
-    cdef double least_eigenvalue(self, double* vector, const double* known) noexcept nogil:
-        """Roughly that of the members' Hessian scaled to a unit diagonal. Where it is small,
-        `vector` is left as its eigenvector, by inverse iteration. Given one that is already
-        `known`, it finds the next."""
+    cdef double least_pivot(self) noexcept nogil:
+        """Of the members' Hessian scaled to a unit diagonal. No eigenvalue need be as large."""
+        cdef Py_ssize_t a
+        cdef double root, largest = 1
+        for a in range(self.factor.n):
+            root = self.factor.data[a * (self.factor.stride + 1)]
+            largest = max(largest, self.diagonal[self.members[a]] * root ** 2)
+        return 1 / largest
+
+    cdef double least_eigenvalue(self) noexcept nogil:
+        """Roughly that of the members' Hessian scaled to a unit diagonal, by inverse iteration."""
         cdef Py_ssize_t a, n = self.factor.n
-        cdef double root, determinant = 1, norm = 1, seed = sqrt(2 if known else 3)
+        cdef double root, determinant = 1, norm = 1
+        cdef double* vector = self.probe
         cdef int _attempt
         for a in range(n):
             root = self.factor.data[a * (self.factor.stride + 1)]
@@ -200,38 +199,14 @@ cdef class Face:
         if determinant > 1e-9:  # with a unit diagonal, no eigenvalue is below determinant / e
             return determinant / 3
         for a in range(n):
-            vector[a] = (seed * (a + 1) * (a + 2)) % 1 - 0.5
+            vector[a] = (sqrt(3) * (a + 1) * (a + 2)) % 1 - 0.5
         for _attempt in range(2):
-            project_out(known, vector, n)
             for a in range(n):
                 vector[a] *= sqrt(self.diagonal[self.members[a]])
             solve(&self.factor, vector)
             for a in range(n):
                 vector[a] *= sqrt(self.diagonal[self.members[a]])
-            project_out(known, vector, n)
             norm = sqrt(kernels.dot(vector, vector, NULL, n))
             for a in range(n):
                 vector[a] /= norm
         return 1 / norm - 10 * self.ridge
-
-    cdef Uniqueness uniqueness(self, double least) noexcept nogil:
-        """Whether the members are pinned down, given their least eigenvalue, with its vector in
-        `probe`. A total takes away one flat direction, provided that it changes the sum."""
-        cdef Py_ssize_t a, n = self.factor.n, flat = not least > SINGULAR
-        cdef double unit, total = 0, size = 0, doubt = 0
-        for a in range(n):
-            flat += not self.hessian.data[self.members[a] * (self.p + 1)] > 1e-300
-        if flat > self.objective.region.has_total:
-            return NOT_UNIQUE
-        if least > SINGULAR:
-            return UNIQUE
-        cdef double following = self.least_eigenvalue(self.column, self.probe)
-        if not following > SINGULAR:
-            return NOT_UNIQUE
-        for a in range(n):
-            unit = 1 / sqrt(self.diagonal[self.members[a]])
-            total, size = total + self.probe[a] * unit, size + fabs(self.probe[a]) * unit
-            doubt += (1e-4 + 1e-14 / following) * unit  # rounding turns the vector towards the next
-        if fabs(total) > doubt:
-            return UNIQUE
-        return NOT_UNIQUE if fabs(total) < 1e-6 * size else UNKNOWN

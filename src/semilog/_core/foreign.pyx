@@ -4,7 +4,9 @@ cimport cython
 cimport numpy as cnp
 
 from semilog._core.abi cimport PLAIN, SQUARES, Band, Entries
+from semilog._core.dense cimport DenseMatrix
 from semilog._core.matrix cimport Matrix
+from semilog._core.memory cimport fill
 
 cnp.import_array()
 
@@ -37,7 +39,7 @@ cdef class OperatorMatrix(Matrix):
         # Its true cost is unknown, and timing it would make the choice of method vary by run.
         self.pass_cost = 2e4 + 30.0 * (self.n_rows + self.n_cols)
         self.gram_cost = self.n_cols * self.pass_cost
-        self.full = True
+        self.full, self.precision = True, products.precision
 
     cdef Matrix for_one_thread(self):
         return OperatorMatrix(self.products)
@@ -52,6 +54,23 @@ cdef class OperatorMatrix(Matrix):
                     add(out, self.n_rows, self.last[1])
             except BaseException as error:
                 self.error = error
+
+    cdef void errors(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        fill(out, 0, self.n_rows)
+        with gil:
+            try:
+                if self.error is None:
+                    add(out, self.n_rows, self.products.errors(owned(v, self.n_cols)))
+            except BaseException as error:
+                self.error = error
+
+    cdef void* with_entries(self) except NULL nogil:
+        with gil:
+            if self.dense is None:
+                self.dense = DenseMatrix(self.products.columns(), 1)
+        return <void*>self.dense
 
     cdef void stored_backward(
         self, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors, double* out

@@ -7,7 +7,7 @@ keeps the pattern of H, so it suits banded problems and those that defeat the ac
 cimport cython
 from libc.math cimport INFINITY, fabs, log
 
-from semilog._core.iterate cimport Iterate, allowance, assess, evaluate, looseness, roaming
+from semilog._core.iterate cimport Iterate, allowance, assess, evaluate, looseness, slope_noise
 from semilog._core.memory cimport clip, copy
 from semilog._core.method cimport UNKNOWN
 from semilog._core.region cimport Region, enter, excess_total
@@ -43,7 +43,9 @@ cdef class Interior(Method):
         self.shift = at.shift
         for j in range(p):  # or the barrier would push theta without end where the loss is flat
             self.tether[j] = 0.01 / max(self.objective.typical[j], at.theta[j])
-        self.centre = max(0.1 * at.slack, allowance(self.objective, at, tol)) / p
+        self.centre = max(
+            0.1 * at.slack, allowance(self.objective, at, tol) + slope_noise(self.objective, at)
+        ) / p
         for k in range(2):
             wall = &self.walls[k]
             for j in range(p):
@@ -179,15 +181,17 @@ cdef class Interior(Method):
             return False
         slope = fabs(self.find_step(at, 0))
         # The barrier hides a coefficient that is wrongly at a wall; the gradient does not.
-        self.excess = at.slack * roaming(self.objective, at)
-        if at.slack <= looseness(self.objective) * allowed or at.optimality <= 1e-12:
+        self.excess = at.slack * self.objective.roaming
+        if at.slack <= looseness(self.objective) * allowed or at.optimality <= 1e-12 or (
+            at.slack <= 30 * slope_noise(self.objective, at)
+        ):
             for j in range(self.p):  # so does the ridge, as in the active-set method
                 slope += (
                     self.system.ridge * self.objective.roaming * fabs(self.step[j])
-                    * self.diagonal[j] * at.theta[j]
+                    * self.diagonal[j] * (at.theta[j] + self.objective.typical[j])
                 )
             self.excess = min(2 * max(complementarity + slope, self.lone_gain(at)), self.excess)
-        self.polished = self.excess <= 0.01 * allowed
+        self.polished = self.excess <= 0.01 * allowed or at.value - self.objective.floor <= at.rounding
         # A centre far below the remaining decrease would jam the iterates against the walls.
         self.centre = max(self.aim(at, complementarity), 1e-3 * min(slope, at.slack) / self.n_pairs)
         for attempt in range(2):  # without the correction, the step is sure to descend
@@ -199,6 +203,10 @@ cdef class Interior(Method):
                 self.target[j] = at.theta[j] + self.primal_length * self.step[j]
             if self.primal_length * slope + self.barrier_change(at.theta, self.target) < 0:
                 break
+        cdef double moved = 0
+        for j in range(self.p):
+            moved += fabs(self.step[j]) * self.objective.scale[j]
+        self.negligible = moved <= 1e-10 * at.size  # the duals still need it
         return slope == slope
 
     cdef double barrier_change(self, const double* theta, const double* trial) noexcept nogil:

@@ -1,4 +1,5 @@
-from libc.math cimport INFINITY
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs
 
 from semilog._core.abi cimport Change, Columns
 from semilog._core.objective cimport Objective
@@ -10,8 +11,10 @@ cdef struct Iterate:
     double value
     Change change  # from the iterate before
     bint exact  # False if the gradient of some columns at 0 is stale; then nothing is proved
+    double rounding  # what that hides of the loss, as last measured; 0 until it could matter
     # Set by `assess`.
     double shift  # the total's multiplier: gradient + shift is 0 off the bounds at the minimum
+    double size  # scale . theta
     double optimality
     double gap
     double slack  # `gap`, supposing where need be that the minimiser is of ordinary size
@@ -32,14 +35,19 @@ cdef inline Columns columns_of(Objective objective, const Iterate* at) noexcept 
 
 cdef inline double allowance(Objective objective, const Iterate* at, double tol) noexcept nogil:
     """How far above the minimum a converged loss may be."""
-    cdef double rounding = 1e-14 * objective.unit if objective.unit else 1e-280  # if y is all 0
-    return tol * max(at.value - objective.floor, 0.0) + rounding
+    cdef double height = at.value - objective.floor - 1e-14 * fabs(objective.floor)
+    return tol * max(height, 0.0) + at.rounding + DBL_MIN
 
 
-cdef inline double roaming(Objective objective, const Iterate* at) noexcept nogil:
-    """How far a slope has to be supposed to last. One at rounding level is let off only where
-    the active-set method, which can follow it further, is too costly to fall back on."""
-    return 1 if at.optimality <= 1e-14 and objective.p > 200 else objective.roaming
+cdef inline bint is_proved(Objective objective, const Iterate* at, double tol) noexcept nogil:
+    """By the gap or, in a fit that is exact to rounding, by the loss's floor."""
+    cdef double height = at.value - objective.floor + 1e-14 * fabs(objective.floor)
+    return min(at.gap, 2 * height) <= allowance(objective, at, tol)
+
+
+cdef inline double slope_noise(Objective objective, const Iterate* at) noexcept nogil:
+    """About the least `slack` that rounding in the predictions allows."""
+    return 16 * objective.precision * (at.size + objective.unit)
 
 
 cdef inline double looseness(Objective objective) noexcept nogil:

@@ -60,8 +60,8 @@ cdef void tighten(
 ) noexcept nogil:
     """Set the gap, using the curvature of rows with one entry unless that is NULL."""
     cdef Columns columns = columns_of(objective, at)
-    cdef double size = kernels.dot(objective.scale, at.theta, NULL, objective.p)
-    cdef double rounding = ROUNDING * (fabs(at.value) + size + objective.unit)
+    cdef double size = at.size
+    cdef double rounding = 16 * objective.precision * (fabs(at.value) + size + objective.unit)
     cdef double height = max(at.value - objective.floor, 0.0)
     # The floor is a lower bound too. Rounding in the predictions adds to the root of the height.
     if objective.unit > 0:
@@ -77,12 +77,13 @@ cdef void tighten(
     columns.curvature, columns.stiffness = curvature, stiffness
     if objective.region.has_total:
         columns.ceiling = objective.region.total
-    at.slack = at.gap = min(height, rounding + excess_bound(
+    cdef double bound = excess_bound(
         &columns, NULL if objective.signed else objective.pull, at.value + objective.intercept
-    ))
-    if at.gap >= height and (objective.signed or objective.n_unseen or objective.relaxed):
+    )
+    at.slack, at.gap = min(height, bound), min(height, rounding + bound)
+    if bound >= height and (objective.signed or objective.n_unseen or objective.relaxed):
         size = (objective.unit or 1) + 2 * size  # the scale of an unseen column assumes that 1
-        at.slack = min(height, rounding + excess_bound(&columns, objective.scale, size))
+        at.slack = min(height, excess_bound(&columns, objective.scale, size))
     if not at.exact:
         at.gap = height
 
@@ -105,5 +106,6 @@ cdef void assess(Objective objective, Iterate* at) noexcept nogil:
     if objective.region.has_total:
         at.shift = total_multiplier(objective, at)
     cdef Columns columns = columns_of(objective, at)
+    at.size = kernels.dot(objective.scale, at.theta, NULL, objective.p)
     at.optimality = kernels.worst_slope(&columns, objective.scale, objective.typical)
     tighten(objective, at, NULL, NULL)

@@ -17,6 +17,7 @@ cdef class Matrix:
     cdef readonly bint finite, has_negatives, has_empty_rows
     cdef readonly double largest  # magnitude of an entry
     cdef readonly double pass_cost, gram_cost  # nanoseconds for X'(X v) and for X' D X
+    cdef readonly double precision  # the relative error of a product
     cdef Py_ssize_t block  # rows that stay in cache between the two products
     cdef Py_ssize_t gram_scratch  # doubles that `gram` needs
     cdef bint gram_uses_lapack
@@ -36,6 +37,13 @@ cdef class Matrix:
         self, Py_ssize_t start, Py_ssize_t stop, const double* weight, Band* out, Py_ssize_t first,
         Py_ssize_t last, double* scratch,
     ) noexcept nogil
+    cdef void errors(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil
+    cdef void stored_magnitudes(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil
+    cdef void* with_entries(self) except NULL nogil
     cdef void stored_forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
     ) noexcept nogil

@@ -5,6 +5,7 @@ changes afterwards, so threads share it.
 """
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 
 from semilog._core.abi cimport PADDING, PLAIN, Band, CsrShape, Entries, Range
@@ -103,7 +104,7 @@ cdef class Matrix:
         )
         self.largest = max(whole.values.high, -whole.values.low, 0.0)
         self.has_negatives = whole.values.low < 0
-        self.has_empty_rows = whole.shape.empty > 0
+        self.has_empty_rows, self.precision = whole.shape.empty > 0, DBL_EPSILON
         return whole
 
     cdef void scan(self, Py_ssize_t start, Py_ssize_t stop, Findings* found) noexcept nogil:
@@ -162,6 +163,26 @@ cdef class Matrix:
             start, weight = start + n, weight + n
         for j in range(first, last):
             out.data[j * out.stride + p] += last_row[j]
+
+    cdef void errors(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        """out = about the rounding error of X v, for v >= 0"""
+        fill(out, v[self.n_stored] if self.n_cols > self.n_stored else 0, stop - start)
+        if self.has_negatives:
+            self.stored_magnitudes(start, stop, v, out)
+        else:
+            self.stored_forward(start, stop, v, out)
+        kernels.multiply(self.precision, out, NULL, out, stop - start)
+
+    cdef void stored_magnitudes(
+        self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
+    ) noexcept nogil:
+        pass
+
+    cdef void* with_entries(self) except NULL nogil:
+        """The same Matrix, in a form whose single rows are cheap to reach."""
+        return <void*>self
 
     cdef void stored_forward(
         self, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out

@@ -48,7 +48,7 @@ cdef class Method:
         """Some predictions fell too far. True if `place` will now spare them at the same length."""
         return False
 
-    cdef bint forget(self) noexcept nogil:
+    cdef int forget(self) except -1 nogil:
         """The line search failed. True if dropping what earlier steps taught may help."""
         return False
 
@@ -64,25 +64,27 @@ cdef double slope_along(
     return kernels.slope_along(&columns, old.theta, new.theta)
 
 
-cdef int search(Method method, Iterate* at, Iterate* trial) except -1 nogil:
+cdef int search(Method method, Iterate* at, Iterate* trial, bint polishing) except -1 nogil:
     """Step from `at` towards the method's target and swap the two, or return False and stay.
 
     The full step is tried first, so the usual cost is one pass over X.
     """
     cdef double slope, barrier, change, fall, length = 1
     cdef int evaluations = 0
-    cdef bint guarded = False
+    cdef bint guarded = False, trusted = polishing and method.refines or method.negligible
     # What rounding can do to the loss.
-    cdef double noise = 1e-12 * fabs(at.value) + 1e-15 * (
+    cdef double noise = at.rounding + 1e-12 * fabs(at.value) + 1e-15 * (
         method.objective.unit + fabs(at.shift) * method.objective.region.total
     )
+    trial.rounding = at.rounding
     while evaluations < 60 and length > 1e-30:
         method.place(at, length, trial.theta)
         barrier = method.barrier_change(at.theta, trial.theta)
         slope = slope_along(method, at, at, trial) + barrier
-        if slope == 0:
+        trusted &= length == 1
+        if slope == 0 and not trusted:
             break
-        if not slope < 0:
+        if not (slope < 0 or trusted):
             length /= 4
             continue
         evaluate(method.objective, trial)
@@ -95,9 +97,10 @@ cdef int search(Method method, Iterate* at, Iterate* trial) except -1 nogil:
             else:
                 fall = method.objective.steepest_fall()
                 length *= 0.8 / fall if fall > 0.81 else 0.5
-        elif change <= 1e-4 * slope or (
+        elif change <= (noise if trusted else 1e-4 * slope) or (
             # Where the loss cannot resolve the step, the mean of the two slopes still can.
-            change <= noise and slope + slope_along(method, trial, at, trial) + barrier < 0
+            change <= noise and -slope <= 10 * noise
+            and slope + slope_along(method, trial, at, trial) + barrier < 0
         ):
             method.objective.accept()
             method.learn(at, trial, length)

@@ -19,8 +19,12 @@ cdef const double* read(
 cdef class RowLoss:
     cdef LossKind kind
     cdef double parameter, floor, best_ratio
-    cdef double least_truth, least_in_range
+    cdef double least_in_range
+    cdef bint any_truth, zero_truth  # whether a truth may be negative, and whether 0
+    cdef bint of_difference, quadratic
     cdef bint barrier  # whether a positive truth needs a positive prediction
+
+    cdef bint accepts(self, double truth) noexcept nogil
 
 
 cdef class Model:

@@ -2,9 +2,10 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_MIN
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, fabs
 
-from semilog._core.abi cimport LARGEST, Range
+from semilog._core.abi cimport LARGEST, LINEX, RELATIVE, SEMILOG, SQUARED, Range
 from semilog._core.matrix cimport Matrix, span_of
 
 cnp.import_array()
@@ -28,6 +29,22 @@ cdef Field field_of(object array) except *:
     if ndim > 1:
         field.problem_step = cnp.PyArray_STRIDE(values, 1)
     return field
+
+
+cdef Field unless(object array, double default) except *:
+    """The field of an option, left out if it only states the default, so that no bit changes."""
+    cdef Field field = field_of(array)
+    cdef Py_ssize_t i, k
+    cdef const char* value
+    if not field.data:
+        return field
+    cdef int ndim = cnp.PyArray_NDIM(<cnp.ndarray>array)
+    for k in range(cnp.PyArray_DIM(<cnp.ndarray>array, 1) if ndim > 1 else 1):
+        for i in range(cnp.PyArray_DIM(<cnp.ndarray>array, 0) if ndim else 1):
+            value = field.data + i * field.step + k * field.problem_step
+            if ((<const float*>value)[0] if field.single else (<const double*>value)[0]) != default:
+                return field
+    return field_of(None)
 
 
 cdef const double* read(
@@ -60,9 +77,18 @@ cdef class RowLoss:
         self.kind, self.parameter = loss.kind, loss.parameter
         self.floor, self.best_ratio = loss.floor, loss.best_ratio
         domain = loss.truth_domain
-        self.least_truth = domain.low if domain.low_closed or domain.low else DBL_MIN * 2.0 ** -52
+        if not SEMILOG <= self.kind <= LINEX:
+            raise TypeError(f"The solver has no formula for {loss!r}.")
+        self.any_truth, self.zero_truth = domain.low < 0, domain.low_closed
+        self.of_difference = loss.signed_matrix
+        self.quadratic = self.kind == SQUARED or self.kind == RELATIVE
         self.least_in_range = 1 / LARGEST if domain.low == 0 else -LARGEST
         self.barrier = loss.action_domain.low == 0
+
+    cdef bint accepts(self, double truth) noexcept nogil:
+        return fabs(truth) <= DBL_MAX and (
+            self.any_truth or truth > 0 or self.zero_truth and truth == 0
+        )
 
 
 @cython.final
@@ -78,12 +104,12 @@ cdef class Model:
         self.y_array, self.options, self.y = y, options, field_of(y)
         if options:
             get = options.get
-            self.weights, self.offset = field_of(get("weights")), field_of(get("offset"))
-            self.noise_floor = field_of(get("noise_floor"))
+            self.weights, self.offset = unless(get("weights"), 1), unless(get("offset"), 0)
+            self.noise_floor = unless(get("noise_floor"), 0)
             self.low, self.high = field_of(get("low")), field_of(get("high"))
-            self.lower, self.upper = field_of(get("lower")), field_of(get("upper"))
+            self.lower, self.upper = unless(get("lower"), 0), unless(get("upper"), INFINITY)
             self.total = field_of(get("total"))
-            self.l1, self.l2 = field_of(get("l1")), field_of(get("l2"))
+            self.l1, self.l2 = unless(get("l1"), 0), field_of(get("l2"))
             self.prior, self.prior_weight = field_of(get("prior")), field_of(get("prior_weight"))
             self.identity, self.penalty = get("identity"), get("penalty")
 
@@ -102,4 +128,4 @@ cdef class Model:
             values = Range(y.min(), y.max(), False)
         else:
             values = span_of(<const double*>self.y.data, size, self.threads)
-        return not values.has_nan and self.loss.least_truth <= values.low and values.high < LARGEST
+        return not values.has_nan and self.loss.accepts(values.low) and values.high < LARGEST

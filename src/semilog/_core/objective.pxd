@@ -1,8 +1,9 @@
 from semilog._core.abi cimport Band, Change
+from semilog._core.householder cimport Tableau
 from semilog._core.memory cimport Arena, Spacer
 from semilog._core.model cimport Model
 from semilog._core.region cimport Region
-from semilog._core.term cimport Term
+from semilog._core.term cimport Flatness, Rounding, Term
 from semilog._core.threads cimport Watch
 
 
@@ -16,6 +17,8 @@ cdef class Objective:
     cdef Py_ssize_t p, n_rows, reach
     cdef double pass_cost, gram_cost
     cdef bint has_singletons, has_barrier, is_operator
+    cdef bint is_quadratic  # so that Newton's steps only refine a linear solve
+    cdef double precision  # of products with X
     cdef bint is_plain  # the semilog loss, with at most weights
     cdef bint narrowed  # whether passes leave some columns out of the gradient
     cdef Watch watch
@@ -56,4 +59,7 @@ cdef class Objective:
     cdef int product(self, const double* v, double* out) except -1 nogil
     cdef int hessian(self, Band* out, void** reordered) except -1 nogil
     cdef int separable(self, double* curvature, double* stiffness) except -1 nogil
+    cdef int root(self, Tableau* out, double* linear) except -1 nogil
+    cdef int rounding(self, const double* theta, Rounding* out, double* slope_errors) except -1 nogil
+    cdef double flatness(self, const double* direction, const double* sizes) except -1 nogil
     cdef double least_curvature(self, Py_ssize_t j) noexcept nogil

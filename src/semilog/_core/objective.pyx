@@ -1,17 +1,19 @@
 """The sum of the terms, over its feasible region: one thread's workspace for a model."""
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp, fabs, log, sqrt
 
 from semilog._core.abi cimport SEMILOG, Band, Change
 from semilog._core.dispatch cimport kernels
+from semilog._core.householder cimport Tableau, compress
 from semilog._core.linalg cimport band_size
 from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.model cimport Field, Model, read
 from semilog._core.region cimport excess_total
 from semilog._core.remote cimport RemoteTerm
-from semilog._core.term cimport RowTerm, Survey, Term
+from semilog._core.term cimport Flatness, Rounding, RowTerm, Survey, Term
 from semilog._core.threads cimport parts_for
 from semilog._core.terms cimport DataTerm, PenaltyTerm, PriorTerm
 
@@ -54,9 +56,12 @@ cdef class Objective:
         self.signed = self.data.has_negatives
         self.is_operator = model.matrix is not None and not model.matrix.threadable
         self.roaming = 1e4 if self.signed else 1  # columns that cancel let it go further
-        self.is_plain = model.loss.kind == SEMILOG and model.loss.parameter == 1 and (
-            not model.options or model.options.keys() == {"weights"}
+        self.is_plain = model.loss.kind == SEMILOG and model.loss.parameter == 1 and not (
+            model.noise_floor.data or model.offset.data or model.low.data or model.lower.data
+            or model.upper.data or model.total.data or model.l1.data or self.n_terms > 1
         ) and model.remote is None
+        self.is_quadratic = model.loss.quadratic and self.prior is None
+        self.precision = self.data.precision
         self.has_barrier = model.loss.barrier or self.prior is not None
 
     cdef bint is_serial(self) noexcept:
@@ -248,3 +253,40 @@ cdef class Objective:
         for k in range(self.n_terms):
             (<Term>self.terms[k]).add_separable(curvature, stiffness)
         return 0
+
+    cdef int root(self, Tableau* out, double* linear) except -1 nogil:
+        """At most p + 1 rows [T c], for which the Hessian is T'T and the gradient T'c + linear."""
+        cdef int k
+        out.n_rows = 0
+        fill(linear, 0, self.p)
+        if self.l1:
+            copy(linear, self.l1, self.p)
+        for k in range(self.n_terms):
+            (<Term>self.terms[k]).add_root(out, linear, &self.watch)
+        return compress(out, &self.watch)
+
+    cdef int rounding(self, const double* theta, Rounding* out, double* slope_errors) except -1 nogil:
+        """At theta, the accepted point. `slope_errors`, unless NULL, gets the error that summing
+        leaves in each component of the gradient."""
+        cdef int k
+        out[0] = Rounding(0, 0, INFINITY if self.l1 else 0)
+        if slope_errors and self.l1:
+            copy(slope_errors, self.l1, self.p)
+        elif slope_errors:
+            fill(slope_errors, 0, self.p)
+        for k in range(self.n_terms):
+            (<Term>self.terms[k]).add_rounding(theta, out, slope_errors)
+        if slope_errors:
+            kernels.multiply(self.precision, slope_errors, NULL, slope_errors, self.p)
+        return 0
+
+    cdef double flatness(self, const double* direction, const double* sizes) except -1 nogil:
+        """How far the rows move along a direction, in units of their rounding at these sizes."""
+        cdef Flatness found = Flatness(0, 0, 0)
+        cdef int k
+        if self.l1:
+            found.slope = kernels.dot(self.l1, direction, NULL, self.p)
+            found.slope_error = DBL_EPSILON * kernels.dot(self.l1, sizes, NULL, self.p)
+        for k in range(self.n_terms):
+            (<Term>self.terms[k]).add_flatness(direction, sizes, &found)
+        return max(found.curved, fabs(found.slope) / found.slope_error if found.slope else 0)

@@ -28,6 +28,7 @@ cdef class Preconditioner:
     cdef bint should_build(self, const Iterate* at, double allowed) noexcept nogil
     cdef int find_mode(self, const Iterate* at) except -1 nogil
     cdef void choose_free(self, const Columns* columns, double* edges) noexcept nogil
+    cdef void release(self, Py_ssize_t j) noexcept nogil
     cdef void restrict(self) noexcept nogil
     cdef double apply(self, double* v, bint overwrite) noexcept nogil
     cdef void keep_mode(self, const Columns* columns, double* trial) noexcept nogil

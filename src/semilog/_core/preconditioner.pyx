@@ -102,6 +102,9 @@ cdef class Preconditioner:
         # Many columns share each row, so only a small part of a diagonal step is safe.
         kernels.hold_near_bounds(columns, self.diagonal, 0.02, self.free, self.inverse, edges)
 
+    cdef void release(self, Py_ssize_t j) noexcept nogil:
+        self.free[j], self.inverse[j] = 1, 1 / self.diagonal[j]
+
     cdef void restrict(self) noexcept nogil:
         """Take note of a change in `free`."""
         if self.has_neighbours:

@@ -9,10 +9,11 @@ starts from the face on which the last one ended.
 cimport cython
 from libc.math cimport INFINITY, fabs
 
+from semilog._core.box_qp cimport AT_LOWER, AT_UPPER, FAILED, FLAT, FREE, SOLVED, Side
 from semilog._core.dispatch cimport kernels
 from semilog._core.face cimport Face
 from semilog._core.linalg cimport cholesky_cost
-from semilog._core.memory cimport Arena, clip, copy, fill
+from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, excess_total
 from semilog._core.threads cimport now, poll
@@ -20,10 +21,10 @@ from semilog._core.threads cimport now, poll
 
 @cython.final
 @cython.no_gc
-cdef class Quadratic:
+cdef class Quadratic(BoxQP):
     def __cinit__(self, Objective objective not None):
         cdef double p = objective.p
-        self.objective, self.p, self.face = objective, objective.p, Face(objective)
+        self.face = Face(objective)
         self.most_steps = 100 + 10 * self.face.capacity
         if not self.face.implicit:  # past the cost of the interior method, let that take over
             self.most_steps = min(self.most_steps, max(
@@ -32,6 +33,7 @@ cdef class Quadratic:
 
     cdef int allocate(self, Arena arena) except -1 nogil:
         self.face.allocate(arena)
+        self.diagonal = self.face.diagonal
         self.x, self.gradient = arena.doubles(self.p), arena.doubles(self.p)
         self.move, self.step = arena.doubles(self.p), arena.doubles(self.p)
         self.side = <signed char*>arena.take(self.p)
@@ -95,16 +97,48 @@ cdef class Quadratic:
             stiffest = next_stiffest
         self.side[last], self.face.members[0], self.face.factor.n = FREE, last, 1
 
+    cdef int refresh(self) except -1 nogil:
+        return self.face.refresh()
+
+    cdef int find_flat(
+        self, const Region* cone, const double* zeros, const double* pull
+    ) except -1 nogil:
+        cdef Py_ssize_t a, j
+        self.region, self.centre, self.centre_gradient = cone, zeros, pull
+        self.flat, self.rounding, self.shift = 1e-11 + 100 * self.face.ridge, 0, 0
+        for a in range(self.face.factor.n - 1, -1, -1):
+            j = self.face.members[a]
+            if cone.lower[j] == cone.upper[j]:
+                self.hold(a, AT_LOWER)
+        for j in range(self.p):
+            self.x[j] = self.move[j] = 0
+            if cone.lower[j] < cone.upper[j] and (
+                self.diagonal[j] == self.objective.least_curvature(j)
+                or self.side[j] != FREE and cone.lower[j] < 0 < cone.upper[j]
+            ):
+                return FAILED
+            if self.side[j] != FREE:
+                self.side[j] = AT_LOWER if cone.lower[j] == 0 else AT_UPPER
+        return FAILED if cone.has_total and self.face.factor.n == 0 else self.walk()
+
+    cdef int flatten(self) except -1 nogil:
+        cdef Py_ssize_t a
+        self.objective.product(self.move, self.gradient)
+        self.face.minimise(self.gradient, 0, 0, self.step)
+        for a in range(self.face.factor.n):
+            self.move[self.face.members[a]] += self.step[a]
+        return True
+
     cdef int solve(self, const double* centre, const double* gradient) except -1 nogil:
-        """Leave the minimum in `x`, or return False."""
-        self.centre, self.centre_gradient = centre, gradient
-        # A slope this small, kept up for as far as theta can go, gains less than rounding hides.
+        self.region, self.centre, self.centre_gradient = &self.objective.region, centre, gradient
+        self.flat = 0
+        # A slope this small may be rounding. Newton's method counts what ignoring it could hide.
         cdef double unit = self.objective.unit, mass = self.objective.mass
         self.rounding = 2e-15 * min(unit / mass, 1.0) if mass > 0 else 0
         self.measure_moves()
         if self.bold:
             if self.exchange():
-                return True
+                return SOLVED
             self.bold = False
             self.start_at_vertex()
             self.measure_moves()
@@ -127,7 +161,7 @@ cdef class Quadratic:
 
     cdef int find_step(self) except -1 nogil:
         """The step to the minimum on the face, bounds aside. False if H cannot be factored."""
-        cdef const Region* region = &self.objective.region
+        cdef const Region* region = self.region
         cdef double moved = 0, shortfall = region.total
         cdef Py_ssize_t j
         if not self.face.factored and not self.face.refactor():
@@ -139,18 +173,10 @@ cdef class Quadratic:
 
     cdef double pressure(self, Py_ssize_t j) noexcept nogil:
         """How hard the model pulls a held coefficient off its bound, beyond rounding."""
-        if self.side[j] == FREE or self.objective.lower[j] == self.objective.upper[j]:
-            return 0
-        cdef double slope = self.gradient[j] + self.shift
-        return (slope if self.side[j] == AT_UPPER else -slope) - self.rounding * (
-            self.objective.pull[j] + fabs(self.shift)
-        )
+        return self.violation(j) - self.rounding * (self.objective.pull[j] + fabs(self.shift))
 
     cdef void hold(self, Py_ssize_t position, Side side) noexcept nogil:
-        cdef Py_ssize_t j = self.face.members[position]
-        self.side[j] = side
-        self.x[j] = self.objective.lower[j] if side == AT_LOWER else self.objective.upper[j]
-        self.move[j] = self.x[j] - self.centre[j]
+        self.hold_at(self.face.members[position], side)
         self.face.remove(position)
 
     cdef int exchange(self) except -1 nogil:
@@ -196,10 +222,12 @@ cdef class Quadratic:
         self.update_gradient()
         for _count in range(<Py_ssize_t>self.most_steps):
             if not self.find_step():
-                return False
+                return FAILED
             if self.step_to_first_bound(newest):
                 newest = -1
                 continue
+            if self.is_flat():
+                return FLAT
             self.update_gradient()
             newest, strongest = -1, 0
             for j in range(self.p):
@@ -209,14 +237,14 @@ cdef class Quadratic:
                     if pressure > strongest:
                         newest, strongest = j, pressure
             if newest < 0:
-                return True
+                return SOLVED
             if self.face.factor.n == self.face.capacity:  # it spans all that H can see
                 return self.pressure(newest) <= 1e-13 * self.objective.scale[newest]
             self.side[newest] = FREE
             self.face.add(newest)
             if self.p > 64:
                 poll(&self.objective.watch, now())
-        return False
+        return FAILED
 
     cdef int stretch(self) except -1 nogil:
         """Go on along a direction so flat that the ridge, not H, has cut the step short.
@@ -245,18 +273,16 @@ cdef class Quadratic:
 
     cdef bint step_to_first_bound(self, Py_ssize_t newest) noexcept nogil:
         """Take as much of the step as the bounds allow. True if one of them stopped it."""
-        cdef const Region* region = &self.objective.region
         cdef Py_ssize_t a, j, blocker = -1, n = self.face.factor.n
         cdef double room, length = 1
-        for a in range(0 if n == 1 and region.has_total else n):
+        for a in range(0 if n == 1 and self.region.has_total else n):
             j = self.face.members[a]
-            room = self.x[j] - region.lower[j] if self.step[a] < 0 else region.upper[j] - self.x[j]
+            room = self.room(j, self.step[a])
             if room < length * fabs(self.step[a]):
                 blocker, length = a, room / fabs(self.step[a])
         for a in range(n):
             j = self.face.members[a]
-            self.move[j] += length * self.step[a]
-            self.x[j] = clip(self.centre[j] + self.move[j], region.lower[j], region.upper[j])
+            self.advance(j, length * self.step[a])
             self.gradient[j] -= length * (self.gradient[j] + self.shift)
         if blocker < 0:
             return False

@@ -1,4 +1,5 @@
 from semilog._core.abi cimport Columns
+from semilog._core.conjugate cimport ConjugateGradients
 from semilog._core.iterate cimport Iterate
 from semilog._core.method cimport Method
 from semilog._core.preconditioner cimport Preconditioner
@@ -13,6 +14,9 @@ cdef enum:
 cdef class QuasiNewton(Method):
     cdef Preconditioner metric
     cdef WorkingSet working_set
+    cdef ConjugateGradients conjugate
+    cdef Py_ssize_t n_refinements, n_products
+    cdef bint stuck
     cdef double* steps[MEMORY]
     cdef double* turns[MEMORY]
     cdef int n_pairs, newest, memory
@@ -31,4 +35,5 @@ cdef class QuasiNewton(Method):
     cdef bint hold_overshoots(self, const Iterate* at) noexcept nogil
     cdef int find_step(self, const Iterate* at, bint rescale) except -1 nogil
     cdef double estimate_excess(self, const Iterate* at, double allowed) noexcept nogil
+    cdef int refine(self, const Iterate* at, double allowed) except -1 nogil
     cdef double recent_decrease(self) noexcept nogil

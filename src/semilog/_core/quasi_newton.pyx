@@ -8,8 +8,10 @@ cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.abi cimport Columns
+from semilog._core.conjugate cimport ConjugateGradients
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport Iterate, allowance, columns_of, flat_excess, looseness, roaming
+from semilog._core.iterate cimport Iterate, allowance, columns_of, flat_excess, looseness
+from semilog._core.iterate cimport is_proved, slope_noise
 from semilog._core.memory cimport clip, fill
 from semilog._core.method cimport UNKNOWN
 from semilog._core.preconditioner cimport Preconditioner
@@ -26,6 +28,7 @@ cdef class QuasiNewton(Method):
     def __cinit__(self):
         self.working_set = WorkingSet(self.objective, self.arena)
         self.metric = Preconditioner(self.objective, self.arena, self.working_set)
+        self.conjugate = ConjugateGradients(self.objective, self.metric)
         self.memory = 6
         if self.objective.is_operator:  # with many rows, its products dwarf a long memory
             self.memory = <int>clip(4 + 2.0 * self.objective.data.n_rows / self.p, 6, MEMORY)
@@ -43,7 +46,7 @@ cdef class QuasiNewton(Method):
         for j in range(p):
             self.guarded_until[j] = 0
         self.n_steps = self.n_pairs = self.newest = self.last_guarded = 0
-        self.unique = UNKNOWN
+        self.unique, self.n_refinements, self.n_products, self.stuck = UNKNOWN, 0, 0, False
         self.metric.reset()
         self.working_set.reset()
         return True
@@ -138,16 +141,44 @@ cdef class QuasiNewton(Method):
             if self.hold_overshoots(at):
                 self.find_step(at, False)
         cdef double excess = self.estimate_excess(at, allowed)
-        self.working_set.plan(excess <= allowed)
+        cdef bint blind = excess > allowed and not is_proved(self.objective, at, tol) and (
+            self.stuck or at.slack <= 30 * slope_noise(self.objective, at) and (
+                10 * (self.predicted + self.recent_decrease()) <= allowed
+                or self.predicted <= 0.1 * at.rounding
+            )
+        )
+        self.working_set.plan(excess <= allowed or blind)
         self.excess = excess if at.exact else INFINITY
         self.polished = at.exact and at.optimality <= sqrt(tol)
+        if blind and at.exact:
+            return self.refine(at, allowed)
+        return self.predicted == self.predicted
+
+    cdef int refine(self, const Iterate* at, double allowed) except -1 nogil:
+        """Propose Newton's own step, with the estimate that comes with it."""
+        cdef Py_ssize_t j
+        cdef double roaming = self.objective.roaming
+        self.n_refinements += 1
+        if self.n_refinements > 10:
+            return False
+        cdef Columns columns = self.above_floor(at)
+        self.metric.choose_free(&columns, self.target)
+        self.conjugate.allocate(self.arena)
+        self.conjugate.solve(at, 0.5 * allowed / roaming, 50 + 2 * self.n_steps + self.n_products)
+        self.n_products += self.conjugate.n_products
+        self.metric.spent += self.conjugate.n_products * self.objective.pass_cost
+        for j in range(self.p):
+            if self.free[j]:
+                self.target[j] = at.theta[j] + self.conjugate.step[j]
+        self.excess = 2 * self.conjugate.decrease + roaming * self.conjugate.leftover
+        self.predicted, self.polished = self.conjugate.decrease, True
         return self.predicted == self.predicted
 
     cdef double estimate_excess(self, const Iterate* at, double allowed) noexcept nogil:
         """Slow progress alone shows nothing: the gap must be near too, and nothing be hidden."""
-        cdef double near = looseness(self.objective) * allowed, reach = roaming(self.objective, at)
+        cdef double near = looseness(self.objective) * allowed, reach = self.objective.roaming
         # A gap that is small only because the loss is says nothing of the gradient.
-        if at.slack > near or at.value - self.objective.floor <= near and at.optimality > 1e-14:
+        if at.slack > near or at.value - self.objective.floor <= near:
             return at.slack * reach
         return min(at.slack * reach, max(
             10 * (self.predicted + self.recent_decrease()), flat_excess(self.objective, at) * reach
@@ -188,8 +219,11 @@ cdef class QuasiNewton(Method):
         self.set_floor(at)
         return True
 
-    cdef bint forget(self) noexcept nogil:
+    cdef int forget(self) except -1 nogil:
         cdef bint had_pairs = self.n_pairs > 0
+        if not had_pairs and not self.stuck:
+            self.stuck = True
+            return True
         self.n_pairs, self.metric.drift, self.metric.next_refresh = 0, INFINITY, 0
         return had_pairs
 
@@ -216,5 +250,5 @@ cdef class QuasiNewton(Method):
                              self.ones, NULL, turn, self.p)
         self.metric.learn(step, turn, max(new.change.rise, new.change.fall))
         self.metric.spent += 1.2 * self.objective.pass_cost
-        self.n_steps += 1
+        self.n_steps, self.stuck = self.n_steps + 1, False
         return 0

@@ -1,13 +1,15 @@
 """A data term whose rows are elsewhere. `block` is the other end of each call."""
 
 cimport cython
+from libc.float cimport DBL_EPSILON
 
 from semilog._core.abi cimport Band, Change
 from semilog._core.dispatch cimport kernels
 from semilog._core.foreign cimport owned
+from semilog._core.householder cimport Tableau, append_row
 from semilog._core.matrix cimport Matrix
 from semilog._core.model cimport Model
-from semilog._core.term cimport Survey
+from semilog._core.term cimport Flatness, Rounding, Survey, pool_flatness, pool_rounding
 from semilog._core.threads cimport Watch
 
 
@@ -26,6 +28,7 @@ cdef class RemoteTerm(Term):
         self.n_rows, self.reach = rows.n_rows, rows.reach
         self.has_negatives, self.has_singletons = rows.has_negatives, rows.has_singletons
         self.pass_cost, self.gram_cost = rows.pass_cost, rows.gram_cost
+        self.precision = DBL_EPSILON
 
     cdef int load(self, Py_ssize_t problem, const double* upper) except -1 nogil:
         with gil:
@@ -102,4 +105,33 @@ cdef class RemoteTerm(Term):
             theirs = sums["stiffness"]
         for j in range(self.p):
             stiffness[j] = max(stiffness[j], theirs[j])
+        return 0
+
+    cdef int add_root(self, Tableau* out, double* linear, Watch* watch) except -1 nogil:
+        with gil:
+            sums = self.session.about_latest("root")
+            add(linear, sums["linear"])
+            for root in sums["roots"]:
+                for row in root:
+                    add(append_row(out, watch), row)
+        return 0
+
+    cdef int add_rounding(
+        self, const double* theta, Rounding* out, double* slope_sizes
+    ) except -1 nogil:
+        with gil:
+            sums = self.session.ask(rounding=())
+            for found in sums["roundings"]:
+                pool_rounding(out, found)
+            if slope_sizes:
+                add(slope_sizes, sums["slope_sizes"])
+        return 0
+
+    cdef int add_flatness(
+        self, const double* direction, const double* sizes, Flatness* out
+    ) except -1 nogil:
+        with gil:
+            sums = self.session.ask(flatness=(owned(direction, self.p), owned(sizes, self.p)))
+            for found in sums["flatnesses"]:
+                pool_flatness(out, found)
         return 0

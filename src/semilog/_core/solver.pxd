@@ -5,6 +5,7 @@ from semilog._core.model cimport Field
 from semilog._core.objective cimport Objective
 from semilog._core.strategy cimport Route, Strategy
 from semilog._core.track cimport Track
+from semilog._core.uniqueness cimport Cone
 
 
 cdef enum Status:  # as in semilog.Status
@@ -22,7 +23,10 @@ cdef enum Obstacle:  # why there is no finite loss
     NO_ROWS
     INFEASIBLE
     OUT_OF_RANGE
-    NO_START  # the status is then STALLED or MAX_TIME
+    NO_START  # the status is then that of an unfinished solve
+    # Not obstacles, but the grounds of an unusual convergence.
+    ROWS_FITTED
+    IMPRECISE
 
 
 cdef struct Settings:
@@ -57,14 +61,19 @@ cdef class Solver:
     cdef void* method
     cdef Py_ssize_t n_iter, n_polishing
     cdef bint is_close  # whether the start is near enough for Newton's method
+    cdef bint rows_fitted
+    cdef Cone cone
     cdef Spacer spacer
 
     cdef int solve(
         self, Py_ssize_t problem, const Settings* settings, Outcome* outcome
     ) except -1 nogil
-    cdef int iterate(self, double tol, Py_ssize_t max_iter, bint counted) except -2 nogil
+    cdef int iterate(self, double tol, Py_ssize_t most_steps) except -2 nogil
     cdef int switch_to(self, Route route, double tol) except -2 nogil
     cdef int judge(self, Method method, double tol) except -2 nogil
+    cdef int is_converged(self, double excess, double tol) except -1 nogil
+    cdef int last_look(self, double tol) except -2 nogil
+    cdef int uniqueness(self, bint converged) except -2 nogil
     cdef int step(self, Method method, double tol) except -1 nogil
     cdef int report(self, Phase phase) except -2 nogil
     cdef int start(self, Route forced) except -2 nogil

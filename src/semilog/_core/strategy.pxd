@@ -14,6 +14,7 @@ cdef enum Route:
     ACTIVE_SET
     INTERIOR
     MATRIX_FREE
+    BY_QR
 
 
 cdef class Strategy:
@@ -24,7 +25,7 @@ cdef class Strategy:
     cdef Interior interior
     cdef QuasiNewton quasi_newton
     cdef Layout layout, ordered_layout
-    cdef double costs[5]  # by route; infinite once it has been tried, or if it cannot fit
+    cdef double costs[6]  # by route; infinite once it has been tried, or if it cannot fit
     cdef bint ordered, is_wide
     cdef Route route, forced
     cdef Route main_route  # the one to take once descent has come close

@@ -12,12 +12,14 @@ from semilog._core.linalg cimport band_shape, band_size, cholesky_cost
 from semilog._core.memory cimport Arena
 from semilog._core.newton cimport Newton
 from semilog._core.objective cimport Objective
+from semilog._core.orthogonal cimport qr_cost
 from semilog._core.quasi_newton cimport QuasiNewton
 from semilog._core.system cimport Layout, System
 from semilog._core.wide_system cimport WideSystem, wide_cost
 
 ROUTES = {
-    None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE
+    None: NO_ROUTE, "active_set": ACTIVE_SET, "interior": INTERIOR, "matrix_free": MATRIX_FREE,
+    "qr": BY_QR,
 }
 
 cdef double FACTOR_CAP = 2.0 ** 27  # doubles: 1 GiB for a Hessian and its factor
@@ -55,6 +57,7 @@ cdef class Strategy:
         self.next_ordering = 25 * passes
         passes *= 500 if self.objective.is_operator else 80 if self.objective.prior is None else 30
         self.costs[<int>MATRIX_FREE] = max(passes, NEGLIGIBLE)
+        self.costs[<int>BY_QR] = qr_cost(self.objective)
         self.forced, self.ordered = forced, False
         self.main_route, self.newton.primed = forced, False
         if not forced:
@@ -84,7 +87,8 @@ cdef class Strategy:
         self.last_gain = self.costs[<int>route] = INFINITY
         if route == BY_DESCENT:
             return <void*>self.descent
-        if route == ACTIVE_SET:
+        if route == ACTIVE_SET or route == BY_QR:
+            self.newton.starts_by_qr = route == BY_QR
             return <void*>self.newton
         self.create(route)
         return <void*>self.interior if route == INTERIOR else <void*>self.quasi_newton
@@ -173,9 +177,13 @@ cdef class Strategy:
             return self.main_route
         if self.forced:
             return NO_ROUTE
+        if self.route == ACTIVE_SET and self.newton.by_qr:
+            self.costs[<int>BY_QR] = INFINITY
         if self.route == MATRIX_FREE and self.next_ordering < INFINITY and not self.ordered:
             self.find_order(1e11)
             self.next_ordering = INFINITY
         if self.route == ACTIVE_SET and self.costs[<int>INTERIOR] < INFINITY:
             return INTERIOR  # what defeats the active-set method is no easier matrix-free
+        if self.costs[<int>BY_QR] < 1e11 and self.costs[<int>ACTIVE_SET] == INFINITY:
+            return BY_QR
         return self.cheapest()

@@ -1,4 +1,5 @@
 from semilog._core.abi cimport Band, Change, Entries, Rows, Totals
+from semilog._core.householder cimport Tableau
 from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena, Spacer
 from semilog._core.threads cimport Watch
@@ -13,9 +14,24 @@ cdef struct Survey:
     double floor  # the least value that the rows could have
 
 
+cdef struct Rounding:
+    # For errors e in the predictions, and slopes and curvatures that are weighted:
+    double first  # the norm of slope * e
+    double second  # half the sum of curvature * e^2
+    double misfit  # the largest residual beyond e, relative to its row's size net of any offset
+
+
+cdef struct Flatness:
+    # Along a direction, in units of rounding:
+    double curved  # the largest move of a row that has curvature
+    double slope  # of the other rows together
+    double slope_error
+
+
 cdef class Term:
     cdef Py_ssize_t n_rows, n_omitted, reach
     cdef double pass_cost, gram_cost
+    cdef double precision  # of its products
     cdef bint has_negatives, has_singletons
     cdef bint empty  # no row counts in the loaded problem
     cdef bint out_of_range  # its y are too large or small to square
@@ -33,6 +49,13 @@ cdef class Term:
     cdef int add_product(self, const double* v, double* out) except -1 nogil
     cdef int add_hessian(self, Band* out, Matrix reordered, Watch* watch) except -1 nogil
     cdef int add_separable(self, double* curvature, double* stiffness) except -1 nogil
+    cdef int add_root(self, Tableau* out, double* linear, Watch* watch) except -1 nogil
+    cdef int add_rounding(
+        self, const double* theta, Rounding* out, double* slope_sizes
+    ) except -1 nogil
+    cdef int add_flatness(
+        self, const double* direction, const double* sizes, Flatness* out
+    ) except -1 nogil
 
 
 cdef enum Sweep:
@@ -43,6 +66,8 @@ cdef enum Sweep:
     DIAGONAL
     MARK
     PREDICT
+    ROUNDING
+    FLATNESS
 
 
 cdef struct Part:
@@ -51,10 +76,13 @@ cdef struct Part:
     double* counts
     double* factors
     double* stiffness
+    double* errors
     double* hessian
     double* scratch
     Change change
     Totals totals
+    Rounding rounding
+    Flatness flatness
     Spacer spacer
 
 
@@ -73,6 +101,7 @@ cdef class RowTerm(Term):
     # Arguments of the sweep under way.
     cdef Sweep sweep
     cdef const double* vector
+    cdef const double* sizes
     cdef void* gram_matrix
     cdef Band* band
     cdef Py_ssize_t gram_start, gram_stop, hessian_size
@@ -83,5 +112,11 @@ cdef class RowTerm(Term):
     cdef void sweep_rows(self, Part* part, Py_ssize_t start, Py_ssize_t end) noexcept nogil
     cdef Entries sweep_block(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void falls(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void roundings(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void moves(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef int sweep_hessian(self, Matrix matrix, Watch* watch) except -1 nogil
     cdef void hessian_part(self, int k, int parts) noexcept nogil
+
+
+cdef void pool_rounding(Rounding* whole, Rounding part) noexcept nogil
+cdef void pool_flatness(Flatness* whole, Flatness part) noexcept nogil

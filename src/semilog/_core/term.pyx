@@ -5,7 +5,8 @@ the data, the prior and the quadratic penalty are all of that form.
 """
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, hypot, sqrt
 from libc.string cimport memset
 
 from semilog._core.abi cimport (
@@ -13,6 +14,7 @@ from semilog._core.abi cimport (
 )
 from semilog._core.csr cimport CsrMatrix, index_at
 from semilog._core.dispatch cimport kernels
+from semilog._core.householder cimport Tableau, append_row
 from semilog._core.linalg cimport band_size, hold_lapack, release_lapack
 from semilog._core.matrix cimport Matrix
 from semilog._core.memory cimport Arena, copy, fill
@@ -22,6 +24,10 @@ from semilog._core.threads cimport Watch, now, parallel, parts_for, poll, share
 cdef enum:
     PRIVATE_HESSIAN = 1 << 19  # doubles up to which each thread sums its own copy of H
     TURNS = 8
+
+
+# A row whose Newton step promises this many times its loss would swamp the other residuals.
+cdef double ALL_BUT_LINEAR = 1e4
 
 
 @cython.no_gc
@@ -67,6 +73,33 @@ cdef class Term:
         """Add the curvature of rows with one entry, and raise `stiffness` to at least theirs."""
         return 0
 
+    cdef int add_root(self, Tableau* out, double* linear, Watch* watch) except -1 nogil:
+        """At the accepted point, append rows [T c] such that T'T is the Hessian, and T'c the
+        gradient less what is added to `linear`."""
+        return 0
+
+    cdef int add_rounding(
+        self, const double* theta, Rounding* out, double* slope_sizes
+    ) except -1 nogil:
+        """At theta, the accepted point. `slope_sizes`, unless NULL, gains |X|' |slopes|."""
+        return 0
+
+    cdef int add_flatness(
+        self, const double* direction, const double* sizes, Flatness* out
+    ) except -1 nogil:
+        """At the accepted point, against the rounding of coefficients that have these sizes."""
+        return 0
+
+
+cdef void pool_rounding(Rounding* whole, Rounding part) noexcept nogil:
+    whole.first, whole.second = hypot(whole.first, part.first), whole.second + part.second
+    whole.misfit = max(whole.misfit, part.misfit)
+
+
+cdef void pool_flatness(Flatness* whole, Flatness part) noexcept nogil:
+    whole.curved = max(whole.curved, part.curved)
+    whole.slope, whole.slope_error = whole.slope + part.slope, whole.slope_error + part.slope_error
+
 
 cdef inline bint is_zero(const double* values, Py_ssize_t n) noexcept nogil:
     return kernels.dot(values, values, NULL, n) == 0
@@ -110,6 +143,7 @@ cdef class RowTerm(Term):
             1000 * (<CsrMatrix>matrix).singletons >= matrix.n_rows
         )
         self.pass_cost, self.gram_cost = matrix.pass_cost, matrix.gram_cost
+        self.precision = matrix.precision
         self.threads = threads if matrix.threadable else 1
         # Each extra thread has a p-sized sum to clear and merge.
         self.parts = min(parts_for(matrix.pass_cost, self.threads),
@@ -121,6 +155,7 @@ cdef class RowTerm(Term):
         for k in range(self.parts):
             self.part[k].factors = arena.doubles(min(matrix.block, self.n_rows))
             self.part[k].stiffness = arena.doubles(min(matrix.block, self.n_rows))
+            self.part[k].errors = arena.doubles(min(matrix.block, self.n_rows))
             self.part[k].counts = arena.doubles(matrix.n_cols)
             if k:
                 self.part[k].sums = arena.doubles(matrix.n_cols)
@@ -139,6 +174,7 @@ cdef class RowTerm(Term):
         cdef Part* part = &self.part[k]
         cdef int turn, n = parts * TURNS
         part.change, part.totals = Change(0, 0, 0), Totals(0, 0, 0, 0)
+        part.rounding, part.flatness = Rounding(0, 0, 0), Flatness(0, 0, 0)
         if k:
             fill(part.sums, 0, self.matrix.n_cols)
         if self.sweep == PULL:
@@ -203,6 +239,11 @@ cdef class RowTerm(Term):
         elif self.sweep == DIAGONAL:
             copy(factors, curvature, n)
             return SQUARES
+        elif self.sweep == ROUNDING:
+            self.roundings(part, start, stop)
+            return MAGNITUDES if self.matrix.has_negatives else PLAIN
+        elif self.sweep == FLATNESS:
+            self.moves(part, start, stop)
         else:
             self.falls(part, start, stop)
         return PLAIN
@@ -218,6 +259,51 @@ cdef class RowTerm(Term):
             fall = (self.accepted[start + i] - self.latest[start + i]) * part.stiffness[i]
             part.change.fall = fall if fall > part.change.fall else part.change.fall
             part.factors[i] = fall > 0.8
+
+    cdef void roundings(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef RowOutputs outputs = RowOutputs(NULL, part.factors, NULL, NULL)
+        cdef Change unused = Change(0, 0, 0)
+        cdef Rounding found = Rounding(0, 0, 0)
+        cdef double error, base, best, residual, largest = 0, squares = 0
+        cdef Py_ssize_t i, n = stop - start
+        kernels.row_loss(&self.rows, start, n, self.accepted + start, NULL, &outputs, &unused)
+        self.matrix.errors(start, stop, self.vector, part.errors)
+        for i in range(n):
+            if self.rows.weight and self.rows.weight[start + i] == 0:
+                part.errors[i] = 0
+                continue
+            base = self.rows.base[start + i] if self.rows.base else 0
+            best = self.best_ratio * self.rows.target[start + i]
+            error = 4 * (part.errors[i] + DBL_EPSILON * (base + fabs(self.rows.target[start + i])))
+            found.second += 0.5 * self.curvature[start + i] * error * error
+            residual = fabs(self.accepted[start + i] - best) - error
+            if residual > 0:
+                found.misfit = max(found.misfit, residual / fabs(best - base))
+            part.factors[i] = fabs(part.factors[i])
+            part.errors[i] = part.factors[i] * error
+            largest = max(largest, part.errors[i])
+        if largest > 0:
+            for i in range(n):
+                squares += (part.errors[i] / largest) ** 2
+        found.first = largest * sqrt(squares)
+        pool_rounding(&part.rounding, found)
+
+    cdef void moves(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef RowOutputs outputs = RowOutputs(NULL, part.factors, NULL, NULL)
+        cdef Change unused = Change(0, 0, 0)
+        cdef Flatness* found = &part.flatness
+        cdef Py_ssize_t i, n = stop - start
+        cdef double* move = part.stiffness
+        kernels.row_loss(&self.rows, start, n, self.accepted + start, NULL, &outputs, &unused)
+        self.matrix.errors(start, stop, self.sizes, part.errors)
+        fill(move, 0, n)
+        self.matrix.forward(start, stop, self.vector, move)
+        for i in range(n):
+            if not self.curvature[start + i] > 0:
+                found.slope += part.factors[i] * move[i]
+                found.slope_error += fabs(part.factors[i]) * part.errors[i]
+            elif move[i]:
+                found.curved = max(found.curved, fabs(move[i]) / part.errors[i])
 
     cdef int survey(self, Survey* survey) except -1 nogil:
         cdef Py_ssize_t j, p = self.matrix.n_cols
@@ -341,4 +427,49 @@ cdef class RowTerm(Term):
                         stiffness[j], fabs(outputs.stiffness[i - start] * csr.data[k])
                     )
             start = stop
+        return 0
+
+    cdef int add_root(self, Tableau* out, double* linear, Watch* watch) except -1 nogil:
+        cdef void* matrix = self.matrix.with_entries()
+        cdef double* values = self.part[0].stiffness
+        cdef double* slopes = self.part[0].factors
+        cdef RowOutputs outputs = RowOutputs(values, slopes, NULL, NULL)
+        cdef Change unused = Change(0, 0, 0)
+        cdef Py_ssize_t i, start = 0, stop
+        cdef double root, residual
+        cdef double* row
+        while start < self.n_rows:
+            stop = min(start + self.matrix.block, self.n_rows)
+            kernels.row_loss(&self.rows, start, stop - start, self.accepted + start, NULL, &outputs,
+                             &unused)
+            for i in range(start, stop):
+                if self.curvature[i] > 0:
+                    root, row = sqrt(self.curvature[i]), append_row(out, watch)
+                    (<Matrix>matrix).backward(i, i + 1, PLAIN, &root, row)
+                    residual = slopes[i - start] / root
+                    if residual * residual <= ALL_BUT_LINEAR * fabs(values[i - start]):
+                        row[self.matrix.n_cols] = residual
+                        continue
+                if slopes[i - start]:
+                    (<Matrix>matrix).backward(i, i + 1, PLAIN, slopes + i - start, linear)
+            start = stop
+        return 0
+
+    cdef int add_rounding(
+        self, const double* theta, Rounding* out, double* slope_sizes
+    ) except -1 nogil:
+        cdef int k
+        self.run(ROUNDING, theta, slope_sizes)
+        for k in range(self.parts):
+            pool_rounding(out, self.part[k].rounding)
+        return 0
+
+    cdef int add_flatness(
+        self, const double* direction, const double* sizes, Flatness* out
+    ) except -1 nogil:
+        cdef int k
+        self.sizes = sizes
+        self.run(FLATNESS, direction, NULL)
+        for k in range(self.parts):
+            pool_flatness(out, self.part[k].flatness)
         return 0

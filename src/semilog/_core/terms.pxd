@@ -18,6 +18,7 @@ cdef class DataTerm(FieldTerm):
     cdef double* movable
     cdef double* counted
     cdef const double* true_weight
+    cdef double total_weight, squares  # of the targets, under a loss of the difference
     cdef Spacer spacer
 
     cdef int drop_invalid(self, const double* upper) except -1 nogil

@@ -46,6 +46,10 @@ cdef class DataTerm(FieldTerm):
                 self.target[i] = self.rows.target[i] + floor[i]
                 self.base[i] = floor[i] + (self.rows.base[i] if self.rows.base else 0)
             self.rows.target, self.rows.base = self.target, self.base
+        elif self.rows.base and self.model.loss.of_difference:  # so that the offset costs no digits
+            for i in range(n):
+                self.target[i] = self.rows.target[i] - self.rows.base[i]
+            self.rows.target, self.rows.base = self.target, NULL
         self.rows.weight = read(&self.model.weights, problem, n, self.weight)
         self.rows.low = read(&self.model.low, problem, n, self.low)
         self.rows.high = read(&self.model.high, problem, n, self.high)
@@ -59,7 +63,7 @@ cdef class DataTerm(FieldTerm):
         cdef Py_ssize_t i, j, n = self.n_rows, counted = 0
         cdef const double* t = self.rows.target
         cdef const double* given = self.rows.weight
-        cdef double base, least = max(self.model.loss.least_truth, -DBL_MAX)
+        cdef double base
         cdef bint valid, may_be_stuck = self.matrix.has_empty_rows
         cdef Range span = kernels.span(t, n)
         self.n_omitted, self.empty, self.out_of_range = 0, n == 0, False
@@ -75,7 +79,7 @@ cdef class DataTerm(FieldTerm):
             self.rows.base = NULL
             self.run(PREDICT, self.movable, NULL)
         for i in range(n):
-            valid = least <= t[i] <= DBL_MAX
+            valid = self.model.loss.accepts(t[i])
             if self.rows.low:
                 valid = self.rows.low[i] < t[i] < self.rows.high[i]
             if may_be_stuck and self.latest[i] <= 0:  # its prediction is its base, whatever theta
@@ -99,7 +103,7 @@ cdef class DataTerm(FieldTerm):
         cdef double w, weight = 0, squares = 0
         cdef Py_ssize_t i
         self.stages, self.tame = BOX_STAGES if self.rows.low else 0, DBL_MAX
-        if self.rows.kind != SQUARED and self.rows.kind != LINEX:
+        if not self.model.loss.of_difference:
             return
         if self.rows.weight:
             for i in range(self.n_rows):
@@ -109,6 +113,7 @@ cdef class DataTerm(FieldTerm):
         else:
             weight = self.n_rows
             squares = kernels.dot(self.rows.target, self.rows.target, NULL, self.n_rows)
+        self.total_weight, self.squares = weight, squares
         self.rows.size = sqrt(squares / weight) if squares > 0 else 1
         if self.rows.kind == LINEX:
             # Newton's method comes down an exponential wall by only one unit a step.

@@ -14,6 +14,9 @@ cdef class Track:
     cdef double best_value, best_optimality
     cdef double least_possible  # the highest lower bound on the loss so far
     cdef Py_ssize_t n_idle  # steps since one helped
+    cdef Py_ssize_t next_rounding  # the step at which to measure it again
+    cdef double misfit
+    cdef bint measured  # whether that and `at.rounding` are of the present point
     cdef Uniqueness unique
     cdef Spacer spacer
 
@@ -26,6 +29,8 @@ cdef class Track:
     cdef void note_progress(self) noexcept nogil
     cdef int prove_more(self) except -1 nogil
     cdef int settle_on_bounds(self, const double* diagonal, double tol) except -1 nogil
-    cdef int conclude(self, bint converged, double tol) except -1 nogil
+    cdef int conclude(self, bint converged, bint thorough, double tol) except -1 nogil
     cdef double cancellation(self) except -1 nogil
-    cdef Uniqueness uniqueness(self) noexcept nogil
+    cdef int measure_rounding(self) except -1 nogil
+    cdef int review_rounding(self, double tol, Py_ssize_t n_steps) except -1 nogil
+    cdef int try_plain_starts(self) except -1 nogil

@@ -5,11 +5,12 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
 from semilog._core.dispatch cimport kernels
-from semilog._core.iterate cimport allowance, assess, evaluate, tighten
-from semilog._core.memory cimport Arena, copy
-from semilog._core.method cimport NOT_UNIQUE, UNIQUE
+from semilog._core.iterate cimport allowance, assess, evaluate, is_proved, slope_noise, tighten
+from semilog._core.memory cimport Arena, copy, fill
+from semilog._core.method cimport UNIQUE
 from semilog._core.objective cimport Objective
 from semilog._core.region cimport Region, enter, tidy_total
+from semilog._core.term cimport Rounding
 
 
 @cython.final
@@ -27,6 +28,28 @@ cdef class Track:
         evaluate(self.objective, &self.at)
         self.objective.accept()
         assess(self.objective, &self.at)
+        self.measured = False
+        return 0
+
+    cdef int measure_rounding(self) except -1 nogil:
+        cdef Rounding found
+        if not (self.measured or self.objective.relaxed):
+            self.objective.rounding(self.at.theta, &found, NULL)
+            self.at.rounding = found.first + found.second + 4 * DBL_EPSILON * max(
+                self.at.value - self.objective.floor, 0.0
+            )
+            if not self.at.rounding < INFINITY:
+                self.at.rounding = 0
+            self.misfit, self.measured = found.misfit, True
+        return 0
+
+    cdef int review_rounding(self, double tol, Py_ssize_t n_steps) except -1 nogil:
+        """Measure it, at ever longer intervals, where a rough bound says that it could matter."""
+        cdef double height = max(self.at.value - self.objective.floor, 0.0)
+        cdef double error = slope_noise(self.objective, &self.at) / sqrt(self.objective.unit)
+        if n_steps >= self.next_rounding and not tol * height > error * (error + sqrt(height)):
+            self.next_rounding = n_steps + 1 + n_steps // 8
+            self.measure_rounding()
         return 0
 
     cdef int start_from(self, const double* given) except -1 nogil:
@@ -48,6 +71,20 @@ cdef class Track:
         self.start_from(self.at.theta)
         return self.return_to_saved() if other < self.at.value else 0
 
+    cdef int try_plain_starts(self) except -1 nogil:
+        """Move to the plain start, or to the lower bounds, if either is better."""
+        cdef double value = self.at.value
+        self.at.optimality = 0
+        self.start_plainly()
+        if not self.objective.has_barrier:
+            value = self.at.value
+            copy(self.saved, self.at.theta, self.p)
+            fill(self.at.theta, 0, self.p)
+            self.start_from(self.at.theta)
+            if not self.at.value < value:
+                self.return_to_saved()
+        return 0
+
     cdef int return_to_saved(self) except -1 nogil:
         copy(self.at.theta, self.saved, self.p)
         return self.arrive()
@@ -61,11 +98,14 @@ cdef class Track:
 
     cdef void begin_run(self) noexcept nogil:
         self.best_value, self.best_optimality, self.least_possible = INFINITY, INFINITY, -INFINITY
+        self.next_rounding = 0
+        # A start need not be found to the last digit.
+        self.at.rounding = 1e-14 * self.objective.unit if self.objective.relaxed else 0
         self.note_progress()
 
     cdef void note_progress(self) noexcept nogil:
         self.least_possible = max(self.least_possible, self.at.value - self.at.gap)
-        self.n_idle += 1
+        self.n_idle, self.measured = self.n_idle + 1, False
         if self.at.value < self.best_value or self.at.optimality < 0.9 * self.best_optimality:
             self.n_idle = 0
         self.best_optimality = min(self.best_optimality, self.at.optimality)
@@ -112,10 +152,12 @@ cdef class Track:
             self.arrive()
         return 0 if self.at.value <= limit else self.return_to_saved()
 
-    cdef int conclude(self, bint converged, double tol) except -1 nogil:
+    cdef int conclude(self, bint converged, bint thorough, double tol) except -1 nogil:
         """End on the best point, with the best gap. True if that gap proves convergence."""
         if not converged and self.at.value > self.best_value:
             self.return_to_saved()
+        if not converged and thorough:
+            self.try_plain_starts()
         cdef double allowed = allowance(self.objective, &self.at, tol)
         if self.at.gap > allowed and (self.objective.pass_cost > 1e3 or self.objective.signed):
             self.prove_more()
@@ -123,6 +165,9 @@ cdef class Track:
         self.at.gap = min(self.at.gap, max(self.at.value - self.least_possible, 0.0) + rounding)
         if self.objective.signed and not converged:
             self.at.gap += self.cancellation()
+        if self.objective.precision > DBL_EPSILON:
+            self.measure_rounding()
+            self.at.gap += self.at.rounding
         return self.at.gap <= allowed
 
     cdef double cancellation(self) except -1 nogil:
@@ -136,15 +181,3 @@ cdef class Track:
         for j in range(self.p):
             error += DBL_EPSILON * self.at.theta[j] * sqrt(self.curvature[j])
         return error * (error + 2 * sqrt(height)) if error else 0
-
-    cdef Uniqueness uniqueness(self) noexcept nogil:
-        """What counting shows, or else what was found out on the way."""
-        cdef Py_ssize_t j, movable = 0
-        for j in range(self.p):
-            if self.objective.lower[j] < self.objective.upper[j]:
-                if self.objective.is_idle(j):
-                    return NOT_UNIQUE
-                movable += 1
-        if movable - self.objective.region.has_total > self.objective.n_rows:
-            return NOT_UNIQUE
-        return self.unique if movable else UNIQUE
