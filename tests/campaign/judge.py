@@ -39,7 +39,7 @@ class Judge:
         value, first, second = self.f.rows(theta)
         error = 4 * EPS * (np.abs(self.f.A) @ theta + self.f.level)
         return (
-            np.sqrt(np.sum((first * error) ** 2))
+            np.hypot.reduce(first * error)
             + second @ error**2 / 2
             + 4 * EPS * (value.sum() - self.floor)
         )
@@ -99,7 +99,7 @@ class Judge:
         size = np.abs(f.A) @ theta + f.level
         size = np.where(size > 0, size, np.abs(f.A) @ self.case.planted)
         _, slopes, curvatures = f.rows(theta)
-        linear = curvatures.astype(float) == 0
+        linear = curvatures < np.finfo(float).tiny
         A = np.vstack([f.A[~linear], slopes[linear] @ f.A[linear]])
         size = np.append(size[~linear], np.abs(slopes[linear]) @ size[linear])
         A = A / np.where(size > 0, size, 1)[:, None]

@@ -139,7 +139,9 @@ cdef class Newton(Method):
         if not self.by_qr:
             by_ridge, by_pricing = self.ridge_hides(), self.pricing_hides()
         # The loss can fall further than its model does, and faster if curvature has faded.
-        cdef double sure = max(decrease - self.orthogonal.doubt(), 0.0) if self.by_qr else decrease
+        cdef double sure = decrease
+        if self.by_qr and self.objective.signed:
+            sure = max(decrease - self.orthogonal.doubt(), 0.0)
         self.refines = decrease <= allowed
         self.excess = 4 * sure / self.trust + (by_ridge + by_pricing) * self.objective.roaming
         if self.held_back and at.optimality > sqrt(tol):

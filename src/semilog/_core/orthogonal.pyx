@@ -118,6 +118,7 @@ cdef class OrthogonalQP(BoxQP):
         """At the centre, free what is off its bounds and plainly independent."""
         cdef const Region* region = self.region
         cdef Py_ssize_t j, softest = NONE, softest_between = NONE
+        cdef double distance
         for j in range(self.p):
             self.x[j], self.move[j], self.barred[j] = self.centre[j], 0, False
             self.side[j] = (
@@ -138,11 +139,12 @@ cdef class OrthogonalQP(BoxQP):
             self.side[self.pivot] = FREE
         self.refactor()
         for j in range(self.p):
-            if self.side[j] == BETWEEN and self.n_members < self.root.n_rows:
+            if self.side[j] != BETWEEN or self.n_members == self.root.n_rows:
+                continue
+            distance = column_norm(&self.tableau, self.n_members, j)
+            if distance > INDEPENDENT * self.norms[j]:
                 self.find_edge(j)
-                if column_norm(&self.tableau, self.n_members, j) > (
-                    INDEPENDENT * self.edge_size(self.norms)
-                ):
+                if distance > INDEPENDENT * self.edge_size(self.norms):
                     self.admit(j)
                 poll(&self.objective.watch, now())
         return 0
@@ -258,18 +260,22 @@ cdef class OrthogonalQP(BoxQP):
         """The held column with the strongest pull that rounding cannot explain."""
         cdef Py_ssize_t j, best
         cdef double pull, strongest, per_norm = DBL_EPSILON * self.image_norm
+        cdef double margin = SIGNIFICANT if self.objective.signed else 1
         while True:
             best, strongest = NONE, 0
             for j in range(self.p):
                 pull = self.violation(j) - DBL_EPSILON * fabs(self.centre_gradient[j])
-                if pull > strongest * self.norms[j] and not self.barred[j]:
+                if pull > strongest * self.norms[j] and not self.barred[j] and (
+                    pull > margin * (self.slope_errors[j] + per_norm * self.norms[j])
+                    or column_norm(&self.tableau, self.n_members, j) > DEPENDENT * self.norms[j]
+                ):
                     best, strongest = j, pull / self.norms[j]
             if best == NONE:
                 return NONE
             if column_norm(&self.tableau, self.n_members, best) > DEPENDENT * self.norms[best]:
                 return best
             self.find_edge(best)
-            if self.violation(best) > (SIGNIFICANT if self.objective.signed else 1) * (
+            if self.violation(best) > margin * (
                 self.edge_size(self.slope_errors) + per_norm * self.edge_size(self.norms)
             ):
                 return best

@@ -142,6 +142,8 @@ cdef class QuasiNewton(Method):
                 self.find_step(at, False)
         cdef double excess = self.estimate_excess(at, allowed)
         cdef bint blind = excess > allowed and not is_proved(self.objective, at, tol) and (
+            at.optimality <= sqrt(self.objective.precision)
+        ) and (
             self.stuck or at.slack <= 30 * slope_noise(self.objective, at) and (
                 10 * (self.predicted + self.recent_decrease()) <= allowed
                 or self.predicted <= 0.1 * at.rounding

@@ -30,7 +30,6 @@ cdef class Track:
     cdef int prove_more(self) except -1 nogil
     cdef int settle_on_bounds(self, const double* diagonal, double tol) except -1 nogil
     cdef int conclude(self, bint converged, bint thorough, double tol) except -1 nogil
-    cdef double cancellation(self) except -1 nogil
     cdef int measure_rounding(self) except -1 nogil
     cdef int review_rounding(self, double tol, Py_ssize_t n_steps) except -1 nogil
     cdef int try_plain_starts(self) except -1 nogil

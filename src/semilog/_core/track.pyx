@@ -4,7 +4,6 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
-from semilog._core.dispatch cimport kernels
 from semilog._core.iterate cimport allowance, assess, evaluate, is_proved, slope_noise, tighten
 from semilog._core.memory cimport Arena, copy, fill
 from semilog._core.method cimport UNIQUE
@@ -163,21 +162,11 @@ cdef class Track:
             self.prove_more()
         cdef double rounding = 1e-14 * (fabs(self.at.value) + self.objective.unit)
         self.at.gap = min(self.at.gap, max(self.at.value - self.least_possible, 0.0) + rounding)
-        if self.objective.signed and not converged:
-            self.at.gap += self.cancellation()
-        if self.objective.precision > DBL_EPSILON:
+        if self.objective.precision > DBL_EPSILON or self.objective.signed and (
+            self.at.rounding or not converged
+        ):
             self.measure_rounding()
             self.at.gap += self.at.rounding
+            if not converged and DBL_EPSILON * self.at.size > 1e-6 * self.objective.unit > 0:
+                self.at.gap = INFINITY  # the curvature itself is in doubt, as under an exponential
         return self.at.gap <= allowed
-
-    cdef double cancellation(self) except -1 nogil:
-        """What rounding can do to the loss when large terms of X @ theta cancel."""
-        cdef double error = 0, height = max(self.at.value - self.objective.floor, 0.0)
-        cdef Py_ssize_t j
-        cdef double size = kernels.dot(self.objective.scale, self.at.theta, NULL, self.p)
-        if DBL_EPSILON * size > 1e-6 * self.objective.unit > 0:
-            return INFINITY  # the curvature itself is in doubt, as under an exponential
-        self.objective.diagonal(self.curvature)
-        for j in range(self.p):
-            error += DBL_EPSILON * self.at.theta[j] * sqrt(self.curvature[j])
-        return error * (error + 2 * sqrt(height)) if error else 0
