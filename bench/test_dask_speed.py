@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 import semilog
-from semilog._dask._graphs import Resident
+from semilog._backends.dask.graphs import Resident
 
 P = 100
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semilog._arrays import Floats, non_negative_number, whole_number
+from semilog._validation.arrays import Floats, non_negative_number, whole_number
 
 PHASES = {"auto": (True, True), "descent": (True, False), "newton": (False, True)}
 

@@ -6,8 +6,8 @@ from math import comb, prod
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._arrays import whole_number
 from semilog._core.host import require_memory
+from semilog._validation.arrays import whole_number
 
 _HIGHEST_ORDER = 1029  # whose binomial coefficients are floats
 _ENTRY_BYTES = 40  # the least that an entry takes, with its copies, while the matrix is built

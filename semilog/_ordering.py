@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from semilog._core.csr import CsrMatrix
 from semilog._core.matrix import Matrix
 from semilog._core.system import Layout
-from semilog._matrices import as_matrix, to_scipy
+from semilog._validation.matrices import as_matrix, to_scipy
 
 _WIDEST_BORDER = 16
 

@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
-from semilog._containers import container, is_wrapped
+from semilog._backends.derivatives import Points
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, evaluation
 from semilog._core.csr import CsrMatrix
@@ -17,11 +16,6 @@ from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
 from semilog._core.sharing import protect
 from semilog._core.threads import max_threads
-from semilog._derivatives import Points
-from semilog._diagnosis import conflict_error, invalid_rows_error
-from semilog._labels import Axes
-from semilog._matrices import as_matrix, check_entries, is_clean, wild_rows
-from semilog._options import Shape, as_loss, by_problem, check_options
 from semilog._result import (
     INFEASIBLE,
     OBSTACLES,
@@ -30,7 +24,13 @@ from semilog._result import (
     batch_result,
     warn_if_unfinished,
 )
-from semilog._screening import ignored_rows, screen_rows
+from semilog._validation.arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
+from semilog._validation.containers import container, is_wrapped
+from semilog._validation.diagnosis import conflict_error, invalid_rows_error
+from semilog._validation.labels import Axes
+from semilog._validation.matrices import as_matrix, check_entries, is_clean, wild_rows
+from semilog._validation.options import Shape, as_loss, by_problem, check_options
+from semilog._validation.screening import ignored_rows, screen_rows
 from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
 
@@ -453,7 +453,7 @@ def problem_class(X: Any, y: Any, *, solved_at_once: bool = False) -> type[Probl
     """A single Dask column of y is smaller than an X in memory, and is simply computed."""
     if not (_is_dask(X) or (_is_dask(y) and y.ndim == 2)):
         return Problem
-    from semilog._dask import ColumnBlockProblem, RowBlockProblem, UncheckedColumns
+    from semilog._backends.dask import ColumnBlockProblem, RowBlockProblem, UncheckedColumns
 
     if _is_dask(X):
         return RowBlockProblem

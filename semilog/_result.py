@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._arrays import Floats, first_few
 from semilog._core.driver import OUTCOME
 from semilog._result_version1 import migrate
 from semilog._saved import State, public, stamped, unstamped
+from semilog._validation.arrays import Floats, first_few
 
 
 @public("semilog")

@@ -9,12 +9,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import whole_number
 from semilog._controls import Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, queue
 from semilog._core.threads import cores, max_threads
 from semilog._problem import _TOL, Problem, problem_class
 from semilog._result import Result, Status, warn_if_unfinished
+from semilog._validation.arrays import whole_number
 
 
 def solve(

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import whole_number
 from semilog._extras import require
 from semilog._problem import Problem
 from semilog._result import Result
+from semilog._validation.arrays import whole_number
 from semilog.losses import Loss
 from semilog.losses._smooth import BY_NAME
 

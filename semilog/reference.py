@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import linalg, optimize
 
-from semilog._arrays import unwrapped
-from semilog._options import as_loss
+from semilog._validation.arrays import unwrapped
+from semilog._validation.options import as_loss
 
 __all__ = ["Solution", "gradient", "hessian", "loss", "solve"]
 
@@ -122,7 +122,7 @@ class _Objective:
         if np.isinf(X).any():
             raise ValueError("X must be finite in the rows that count.")
 
-        # Each term is φ, whether φ needs z > 0, A, b, w, and the size of y and the offset in units of z.
+        # Each term is φ, whether φ needs z > 0, A, b, w, and the size of y and offset, scaled as z.
         terms: list[tuple[Formula, bool, Array, Array, Array, Array]] = []
         level = np.abs(y) + offset + 2 * s[self.counted]
         if name in _OF_RATIO:

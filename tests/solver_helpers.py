@@ -155,7 +155,8 @@ def isolated(test):
 
     @wraps(test)
     def run_in_child():
-        code = f"import {test.__module__} as tests; tests.{test.__name__}.__wrapped__()"
+        module = f"{Path(test.__code__.co_filename).parent.name}.{test.__module__}"
+        code = f"import {module} as tests; tests.{test.__name__}.__wrapped__()"
         run_python("-c", code)
 
     return run_in_child

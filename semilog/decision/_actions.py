@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import wrightomega
 
 from semilog import losses
-from semilog._frames import axes_of
-from semilog._labels import check_labels
+from semilog._validation.frames import axes_of
+from semilog._validation.labels import check_labels
 from semilog.decision._beliefs import (
     Belief,
     Distribution,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from semilog._containers import container
-from semilog._frames import axes_of
-from semilog._labels import Axis, check_labels
-from semilog._units import common_unit
+from semilog._validation.containers import container
+from semilog._validation.frames import axes_of
+from semilog._validation.labels import Axis, check_labels
+from semilog._validation.units import common_unit
 
 Axes = int | Hashable | tuple[int | Hashable, ...] | None
 

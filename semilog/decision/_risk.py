@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import real_array, whole_number
+from semilog._validation.arrays import real_array, whole_number
 from semilog.losses._base import check_function, refuse
 
 

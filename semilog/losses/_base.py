@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._arrays import real_array, refuse_entries
 from semilog._core.elementwise import KINDS, all_between, count_parts, each_part, evaluate
-from semilog._labels import check_pair
 from semilog._saved import State, attributes, public, stamped, unstamped
+from semilog._validation.arrays import real_array, refuse_entries
+from semilog._validation.labels import check_pair
 
 Array = NDArray[Any]
 Function = Callable[[Array], Any]

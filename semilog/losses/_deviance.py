@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import real_array
 from semilog._core.elementwise import KINDS, evaluate
-from semilog._labels import check_pair
+from semilog._validation.arrays import real_array
+from semilog._validation.labels import check_pair
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,

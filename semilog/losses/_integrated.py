@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._labels import check_pair
+from semilog._validation.labels import check_pair
 from semilog.losses._base import (
     REAL,
     Array,

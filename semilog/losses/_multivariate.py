@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import real_array
-from semilog._labels import check_pair
+from semilog._validation.arrays import real_array
+from semilog._validation.labels import check_pair
 from semilog.losses._base import (
     BLOCK,
     REAL,

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import real_array
-from semilog._containers import is_wrapped
 from semilog._core.elementwise import KINDS, evaluate
-from semilog._frames import axes_of
-from semilog._labels import check_labels
-from semilog._units import common_unit
+from semilog._validation.arrays import real_array
+from semilog._validation.containers import is_wrapped
+from semilog._validation.frames import axes_of
+from semilog._validation.labels import check_labels
+from semilog._validation.units import common_unit
 from semilog.losses._base import (
     BLOCK,
     NON_NEGATIVE,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._covariance import Covariance, Errors
 from semilog.stats._numerics import blocks
 from semilog.stats._quantiles import SIDES, normal

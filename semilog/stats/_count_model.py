@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._error_model import TIGHTEST, ErrorModel
 from semilog.stats._fitted import Fit
 from semilog.stats._quantiles import SIDES, normal, skewed, student

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._count_model import CountModel
 from semilog.stats._covariance import Covariance, Errors
 from semilog.stats._fitted import Fit

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._dense import DenseSystem
 from semilog.stats._error_model import (
     ContinuousModel,

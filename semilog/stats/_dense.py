@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._fitted import Fit
 from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, dots, equilibrate, tally, times
 from semilog.stats._numerics import CACHE, blocks

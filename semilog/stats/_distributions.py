@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from semilog._arrays import Floats, real_array
+from semilog._validation.arrays import Floats, real_array
 from semilog.stats import _law, _scores
 from semilog.stats._fit import maximise_likelihood
 from semilog.stats._numerics import collapse, quietly, remembered

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats import _law, _scores
 from semilog.stats._fitted import Fit
 from semilog.stats._kappa import estimate_kappa

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats import _law
 from semilog.stats._kappa import estimate_kappa
 from semilog.stats._numerics import quietly

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._arrays import Floats, refuse_entries
+from semilog._backends.derivatives import Points
 from semilog._core import evaluation
 from semilog._core.csr import CsrMatrix
 from semilog._core.dense import DenseMatrix
-from semilog._derivatives import Points
-from semilog._labels import Axes
-from semilog._matrices import to_scipy
-from semilog._options import by_problem
 from semilog._problem import Problem
 from semilog._result import Result
+from semilog._validation.arrays import Floats, refuse_entries
+from semilog._validation.labels import Axes
+from semilog._validation.matrices import to_scipy
+from semilog._validation.options import by_problem
 from semilog.stats._numerics import quietly
 
 #: Nanoseconds. The solver's threads and those of NumPy's BLAS spin against each other, which a

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import whole_number
 from semilog._problem import Problem
 from semilog._result import Result
+from semilog._validation.arrays import whole_number
 from semilog.stats._covariance import DENSE_LIMIT
 from semilog.stats._error_model import require_likelihood
 from semilog.stats._fitted import Fit

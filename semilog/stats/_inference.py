@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import Floats, whole_number
+from semilog._validation.arrays import Floats, whole_number
 from semilog.stats import _bootstrap, _prediction
 from semilog.stats._counts import CountCovariance
 from semilog.stats._covariance import Covariance

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._fitted import Fit
 from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate, tally
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats import _law
 from semilog.stats._numerics import increasing_root, quietly
 from semilog.stats._tables import tabulated

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.losses import ReverseEntropy, Semilog
 from semilog.stats._numerics import remembered
 from semilog.stats._tables import tabulated

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from semilog._arrays import Floats, real_array, refuse_entries, whole_number
-from semilog._labels import Axes
+from semilog._validation.arrays import Floats, real_array, refuse_entries, whole_number
+from semilog._validation.labels import Axes
 from semilog.losses._base import NON_NEGATIVE, POSITIVE, REAL
 from semilog.stats import _law, _scores
 from semilog.stats._numerics import collapse, quietly

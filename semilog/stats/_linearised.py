@@ -28,7 +28,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._fitted import Fit
 
 #: A share of a variance, or a distance from leverage 1, that rounding could account for.

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._arrays import Floats, real_array, refuse_entries
+from semilog._validation.arrays import Floats, real_array, refuse_entries
 from semilog.stats._covariance import DENSE_LIMIT, Covariance
 from semilog.stats._error_model import ErrorModel
 from semilog.stats._fitted import Fit

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.stats import pearson3
 
-from semilog._arrays import Floats, non_negative_number
+from semilog._validation.arrays import Floats, non_negative_number
 from semilog.stats._tables import tabulated
 
 #: The directions of the two ends, for arrays of shape (2, k, m).

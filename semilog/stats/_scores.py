@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats import _law, _tables
 from semilog.stats._numerics import in_blocks, increasing_root
 

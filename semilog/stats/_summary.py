@@ -4,7 +4,7 @@ from textwrap import fill
 
 import numpy as np
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 
 #: What each flag means. A coefficient gets the first that applies.
 FLAGS = {

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from semilog._arrays import Floats
+from semilog._validation.arrays import Floats
 from semilog.stats._numerics import collapse, in_blocks, remembered
 
 Function = Callable[..., Floats]

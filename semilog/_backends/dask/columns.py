@@ -13,11 +13,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._arrays import Floats
-from semilog._controls import Controls
-from semilog._core import driver
-from semilog._core.model import Model, RowLoss
-from semilog._dask._graphs import (
+from semilog._backends.dask.graphs import (
     Scheduler,
     cut,
     cut_each,
@@ -25,10 +21,14 @@ from semilog._dask._graphs import (
     spans,
     with_known_chunks,
 )
-from semilog._matrices import as_matrix
-from semilog._options import Shape, column_options
+from semilog._controls import Controls
+from semilog._core import driver
+from semilog._core.model import Model, RowLoss
 from semilog._problem import Problem, Space, _shape_error
 from semilog._result import Result, batch_result
+from semilog._validation.arrays import Floats
+from semilog._validation.matrices import as_matrix
+from semilog._validation.options import Shape, column_options
 
 
 class ColumnBlockProblem(Problem):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import Floats
-from semilog._dask._block import LINEARISED, State, first_error
-from semilog._dask._graphs import FAN_IN, Answer, Resident
-from semilog._matrices import as_matrix, check_entries
-from semilog._options import Shape
+from semilog._backends.dask.block import LINEARISED, State, first_error
+from semilog._backends.dask.graphs import FAN_IN, Answer, Resident
+from semilog._validation.arrays import Floats
+from semilog._validation.matrices import as_matrix, check_entries
+from semilog._validation.options import Shape
 from semilog.losses import SmoothLoss
 
 # Nanoseconds, as the solver's costs are. They are fixed, so that the same chunks take the same

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from semilog._arrays import real_array
-from semilog._containers import any_wrapped, container, is_wrapped
-from semilog._frames import Labelled, axes_of, is_labelled, label_at, split
-from semilog._units import Stated, check_units, common_unit
+from semilog._validation.arrays import real_array
+from semilog._validation.containers import any_wrapped, container, is_wrapped
+from semilog._validation.frames import Labelled, axes_of, is_labelled, label_at, split
+from semilog._validation.units import Stated, check_units, common_unit
 
 #: What each argument's dimensions run over.
 _DIMENSIONS: dict[str, tuple[str | None, ...]] = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._arrays import Floats, real_array, unwrapped
+from semilog._backends.dask.graphs import Answer, pool
 from semilog._core import evaluation
 from semilog._core.block import BlockTerm
 from semilog._core.csr import CsrMatrix
@@ -15,9 +15,9 @@ from semilog._core.dense import DenseMatrix
 from semilog._core.matrix import Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._core.sharing import protect
-from semilog._dask._graphs import Answer, pool
-from semilog._diagnosis import column_of
-from semilog._matrices import (
+from semilog._validation.arrays import Floats, real_array, unwrapped
+from semilog._validation.diagnosis import column_of
+from semilog._validation.matrices import (
     LARGEST,
     Unusable,
     as_matrix,
@@ -26,8 +26,8 @@ from semilog._matrices import (
     to_scipy,
     wild_rows,
 )
-from semilog._options import Shape, row_options
-from semilog._screening import ignored_rows, screen_rows
+from semilog._validation.options import Shape, row_options
+from semilog._validation.screening import ignored_rows, screen_rows
 from semilog.losses import SmoothLoss
 
 #: In place of theta: the quadratic model about a perfect fit.

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._arrays import Floats
 from semilog._core import evaluation
 from semilog._core.csr import CsrMatrix
 from semilog._core.objective import Objective
-from semilog._matrices import to_scipy
+from semilog._validation.arrays import Floats
+from semilog._validation.matrices import to_scipy
 
 
 class Points:

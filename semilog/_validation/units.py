@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from semilog._containers import any_wrapped, container
+from semilog._validation.containers import any_wrapped, container
 
 #: The arguments that are compared with one another, by whose unit they share.
 _SHARED = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_least_rectangles_finds_the_small_amplitudes(run):
     "name",
     sorted(
         {path.stem for path in EXAMPLES.glob("*.py")}
-        # These have tests of their own, here or in test_inference.py.
+        # These have tests of their own, here or in stats/test_inference.py.
         - {"tomography", "trips", "decades", "interval_coverage"}
     ),
 )

@@ -14,7 +14,7 @@ from sklearn.utils import estimator_checks
 from solver_helpers import KNOWN_ANSWERS, X4, Y4, assert_close, make_problem, run_python
 
 import semilog
-from semilog._matrices import WithOnes
+from semilog._validation.matrices import WithOnes
 from semilog.sklearn import LeastRectanglesRegressor, mean_semilog_loss, semilog_scorer
 
 X, Y, _ = make_problem(60, 3, density=0.6)

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._arrays import FLOAT64, real_array, refuse_entries
 from semilog._core.csr import CsrMatrix
 from semilog._core.elementwise import all_between
-from semilog._matrices import as_matrix, check_entries
+from semilog._validation.arrays import FLOAT64, real_array, refuse_entries
+from semilog._validation.matrices import as_matrix, check_entries
 from semilog.losses import SmoothLoss
 from semilog.losses._smooth import BY_NAME
 

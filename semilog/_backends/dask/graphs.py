@@ -12,8 +12,8 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 
-from semilog._arrays import real_array
-from semilog._options import ROW_OPTIONS, Shape, as_pair
+from semilog._validation.arrays import real_array
+from semilog._validation.options import ROW_OPTIONS, Shape, as_pair
 
 Answer = dict[str, Any]
 FAN_IN = 16  # answers that one task, or the driver, pools

@@ -28,7 +28,8 @@ from solver_helpers import (
 )
 
 import semilog
-from semilog._dask import _block, _graphs
+from semilog._backends.dask.block import Block
+from semilog._backends.dask.graphs import Resident
 
 X, Y, THETA = make_problem(60, 6, density=0.6)
 _, YS, THETAS = make_problem(60, 6, density=0.6, k=7)
@@ -59,8 +60,8 @@ def assert_same_fit(result, expected):
 
 @pytest.fixture
 def round_trips(monkeypatch):
-    questions, ask = [], _graphs.Resident.ask
-    monkeypatch.setattr(_graphs.Resident, "ask", lambda *a: questions.append(a[1]) or ask(*a))
+    questions, ask = [], Resident.ask
+    monkeypatch.setattr(Resident, "ask", lambda *a: questions.append(a[1]) or ask(*a))
     return questions
 
 
@@ -306,9 +307,9 @@ def test_blocks_that_forget_everything_give_the_same_bits(
         problem = semilog.Problem(csr_blocks(A, (20, 25)), y)
         return problem.solve(theta0=start, _route=route)
 
-    expected, answer = solve(), _block.Block.answer
+    expected, answer = solve(), Block.answer
     monkeypatch.setattr(
-        _block.Block, "answer", lambda block, *a: answer(pickle.loads(pickle.dumps(block)), *a)
+        Block, "answer", lambda block, *a: answer(pickle.loads(pickle.dumps(block)), *a)
     )
     result = solve()
     assert result.converged
@@ -319,8 +320,8 @@ def test_blocks_that_forget_everything_give_the_same_bits(
 
 
 def test_one_round_trip_and_one_pass_for_each_iteration(monkeypatch, round_trips):
-    passes, visit = [], _block.Block._visit
-    monkeypatch.setattr(_block.Block, "_visit", lambda *a: passes.append(a) or visit(*a))
+    passes, visit = [], Block._visit
+    monkeypatch.setattr(Block, "_visit", lambda *a: passes.append(a) or visit(*a))
     result = semilog.solve(blocks(X, 30), Y)
     # Besides those: the checks, the linearised fit and the start.
     assert len(round_trips) <= result.n_iter + 3

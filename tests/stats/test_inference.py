@@ -36,7 +36,7 @@ PENALTIES = {
     "l1": {"l1": 0.05},
     "l2": {"l2": 0.1, "l2_operator": difference_operator(3)},
 }
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/interval_coverage.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/interval_coverage.py"))
 coverage = EXAMPLE["coverage"]
 
 

@@ -13,7 +13,7 @@ from solver_helpers import run_python
 
 import semilog
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PACKAGE = Path(semilog.__file__).parent
 
 IMPORT_AND_COMPARE = """

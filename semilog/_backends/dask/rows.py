@@ -7,12 +7,8 @@ import numpy as np
 from dask import delayed
 from numpy.typing import ArrayLike
 
-from semilog._arrays import Floats
-from semilog._core import evaluation
-from semilog._core.model import Model, RowLoss
-from semilog._core.objective import Objective
-from semilog._dask._block import Block, State, make_block
-from semilog._dask._graphs import (
+from semilog._backends.dask.block import Block, State, make_block
+from semilog._backends.dask.graphs import (
     Resident,
     Scheduler,
     as_array,
@@ -22,12 +18,16 @@ from semilog._dask._graphs import (
     spans,
     with_known_chunks,
 )
-from semilog._dask._session import RemoteRows, held_columns
-from semilog._derivatives import Points
-from semilog._diagnosis import Sample, conflict_error, invalid_rows_error
-from semilog._matrices import _check_shape
-from semilog._options import Shape, column_options
+from semilog._backends.dask.session import RemoteRows, held_columns
+from semilog._backends.derivatives import Points
+from semilog._core import evaluation
+from semilog._core.model import Model, RowLoss
+from semilog._core.objective import Objective
 from semilog._problem import Problem, _shape_error
+from semilog._validation.arrays import Floats
+from semilog._validation.diagnosis import Sample, conflict_error, invalid_rows_error
+from semilog._validation.matrices import _check_shape
+from semilog._validation.options import Shape, column_options
 
 _SAMPLE = 100_000  # faulty rows that the driver looks at to word an error
 

@@ -82,7 +82,7 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
 
 
 def test_paper_figures_example(monkeypatch, tmp_path):
-    script = str(Path(__file__).parents[1] / "examples" / "paper_figures.py")
+    script = str(Path(__file__).parents[2] / "examples" / "paper_figures.py")
     monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "figures")])
     runpy.run_path(script)
     assert len(list(tmp_path.glob("figures/*.png"))) == 3

@@ -10,7 +10,7 @@ from scipy import sparse
 from solver_helpers import THETA4, X4, Y4, draw_options, make_problem
 
 import semilog
-from semilog._matrices import as_matrix, to_scipy
+from semilog._validation.matrices import as_matrix, to_scipy
 
 
 def read_only(values):

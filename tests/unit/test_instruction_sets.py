@@ -11,7 +11,8 @@ def test_derivatives_and_cases(level, monkeypatch):
     monkeypatch.setenv("SEMILOG_SIMD", level)
     chosen = run_python("-c", "import semilog; print(semilog.show_config('dicts')['simd'])")
     assert chosen.strip() == level
-    run_python("-m", "pytest", "-qx", "-pno:cacheprovider", "test_derivatives.py", "test_cases.py")
+    files = "unit/test_derivatives.py", "solver/test_cases.py"
+    run_python("-m", "pytest", "-qx", "-pno:cacheprovider", *files)
 
 
 def test_an_unknown_level_is_refused(monkeypatch):

@@ -239,7 +239,7 @@ IMPORT_AFTER_A_FORK = """
 import ctypes, multiprocessing, sys
 
 def job():
-    from test_concurrency import threaded_solves
+    from solver.test_concurrency import threaded_solves
     return threaded_solves(0).sum()
 
 openmp = ctypes.CDLL(sys.argv[1])

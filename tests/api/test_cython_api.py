@@ -17,7 +17,7 @@ from solver_helpers import THETA4, X4, Y4, decay_curves, dense_and_sparse, make_
 import semilog
 from semilog import Problem, Status
 
-TESTS = Path(__file__).parent
+HERE = Path(__file__).parent
 OPENMP = semilog.show_config("dicts")["openmp"] and sys.platform == "linux"
 SETUP = """
 from Cython.Build import cythonize
@@ -31,8 +31,8 @@ setup(ext_modules=cythonize(extension, include_path=[{site!r}], language_level=3
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
-    shutil.copy(TESTS / "outside" / "pipeline.pyx", folder)
-    shutil.copy(TESTS.parent / "examples" / "fit.pyx", folder)
+    shutil.copy(HERE / "outside" / "pipeline.pyx", folder)
+    shutil.copy(HERE.parents[1] / "examples" / "fit.pyx", folder)
     site = str(Path(semilog.__file__).parents[1])  # not on sys.path in an editable install
     script = SETUP.format(flags=["-O0", "-g0", *["-fopenmp"] * OPENMP], site=site)
     command = [sys.executable, "-c", script, "build_ext", "--inplace"]

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._containers import any_wrapped, container
-from semilog._units import unit_of
+from semilog._validation.containers import any_wrapped, container
+from semilog._validation.units import unit_of
 
 Floats = NDArray[np.float64]
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from semilog._arrays import FLOAT64, not_real, real_array, unwrapped
-from semilog._containers import container
 from semilog._core.csr import CsrMatrix
-from semilog._matrices import Columns, as_matrix, to_scipy
+from semilog._validation.arrays import FLOAT64, not_real, real_array, unwrapped
+from semilog._validation.containers import container
+from semilog._validation.matrices import Columns, as_matrix, to_scipy
 
 _LABELLED = {"pandas", "polars", "xarray", "dask frame", "labelled"}
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

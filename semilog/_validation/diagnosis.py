@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._arrays import Floats, first_few
+from semilog._validation.arrays import Floats, first_few
 from semilog.losses import SmoothLoss
 
 _STUCK = (

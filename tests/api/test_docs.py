@@ -10,7 +10,7 @@ import pytest
 
 import semilog
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.rst", *sorted((ROOT / "docs").glob("*.rst"))]
 MODULES = [
     module.name

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._arrays import refuse_entries
 from semilog._core.matrix import Matrix
-from semilog._matrices import rows_with_nan
-from semilog._options import NON_NEGATIVE_RULE, by_problem, out_of_range
+from semilog._validation.arrays import refuse_entries
+from semilog._validation.matrices import rows_with_nan
+from semilog._validation.options import NON_NEGATIVE_RULE, by_problem, out_of_range
 from semilog.losses import SmoothLoss
 
 Flags = NDArray[np.bool_]

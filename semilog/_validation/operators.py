@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._arrays import Floats, real_array
 from semilog._core.foreign import OperatorMatrix
+from semilog._validation.arrays import Floats, real_array
 
 _WRAPPER = type(aslinearoperator(np.eye(1)))
 _PROBES = 8

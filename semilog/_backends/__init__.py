@@ -1,0 +1,1 @@
+"""The ways in which a problem can be held."""
