@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from semilog._core import dispatch, threads
+from semilog._core.api import version
 
 
 def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, Any] | None:
@@ -15,10 +16,8 @@ def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, Any] |
     mode : {"stdout", "dicts"}
         With ``"dicts"``, return the facts and print nothing.
     """
-    from semilog import __version__
-
     config = {
-        "version": __version__,
+        "version": version,
         "simd": dispatch.level,
         "simd_available": dispatch.levels,
         "vector_math": dispatch.vector_math,

@@ -10,6 +10,7 @@ import numpy as np
 from semilog._validation.arrays import Floats, non_negative_number, whole_number
 
 PHASES = {"auto": (True, True), "descent": (True, False), "newton": (False, True)}
+_MOST_ITERATIONS = 2**62  # the core counts them in 64 bits
 
 
 class Controls(NamedTuple):
@@ -39,21 +40,31 @@ class Progress:
 
 
 def check_controls(
-    method: Any,
-    tol: Any,
-    max_iter: Any,
-    max_time: Any,
-    callback: Any,
-    route: str | None,
-    bar: Any = None,
+    method: Any, tol: Any, max_iter: Any, max_time: Any, callback: Any, route: str | None
 ) -> Controls:
-    """`bar` is a progress bar that counts iterations."""
+    unset = max_iter is max_time is callback is route is None
+    if unset and method == "auto" and type(tol) is float and tol == DEFAULTS.tol:
+        return DEFAULTS  # making them anew would add a tenth to a small solve
     if not isinstance(method, str) or method not in PHASES:
         raise ValueError(f"method must be 'auto', 'descent' or 'newton', got {method!r}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable, got {callback!r}.")
     if (tol := non_negative_number("tol", tol)) == np.inf:
         raise ValueError("tol must be finite.")
+    return Controls(
+        *PHASES[method],
+        tol,
+        DEFAULTS.max_iter
+        if max_iter is None
+        else min(whole_number("max_iter", max_iter, least=0), _MOST_ITERATIONS),
+        None if max_time is None else non_negative_number("max_time", max_time),
+        None if callback is None else observer(callback, None),
+        route,
+    )
+
+
+def observer(callback: Any, bar: Any) -> Callable[..., bool]:
+    """What the core calls after each iteration, to learn whether to stop. `bar` counts those."""
 
     def observe(theta: bytes, loss: float, optimality: float, n_iter: int, problem: int) -> bool:
         if bar is not None:
@@ -66,16 +77,7 @@ def check_controls(
             return True
         return False
 
-    return Controls(
-        *PHASES[method],
-        tol,
-        DEFAULTS.max_iter
-        if max_iter is None
-        else min(whole_number("max_iter", max_iter, least=0), 2**62),
-        None if max_time is None else non_negative_number("max_time", max_time),
-        None if callback is None and bar is None else observe,
-        route,
-    )
+    return observe
 
 
 @contextmanager

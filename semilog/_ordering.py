@@ -12,7 +12,8 @@ from semilog._core.matrix import Matrix
 from semilog._core.system import Layout
 from semilog._validation.matrices import as_matrix, to_scipy
 
-_WIDEST_BORDER = 16
+_WIDEST_BORDER = 16  # each of its columns costs a solve with the band
+_CROWDED = 20  # a column with this many times the median's entries, as an intercept has, is border
 
 
 def banded_layout(matrices: Sequence[Matrix | None], widest: int) -> Layout | None:
@@ -27,7 +28,7 @@ def banded_layout(matrices: Sequence[Matrix | None], widest: int) -> Layout | No
     counts = np.asarray(sum(_column_counts(term) for term in terms))
     by_count = np.argsort(-counts, kind="stable")
     crowded = by_count[: min(_WIDEST_BORDER, p - 1)]
-    border = crowded[counts[crowded] > 20 * max(np.median(counts), 1)]
+    border = crowded[counts[crowded] > _CROWDED * max(np.median(counts), 1)]
     if _spreads_too_fast(terms[0], by_count[len(border)], border, widest):
         return None
     inner = np.setdiff1d(np.arange(p), border)

@@ -4,39 +4,18 @@ from collections.abc import Callable
 from math import inf
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from semilog._backends.derivatives import Points
-from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
-from semilog._core import driver, evaluation
-from semilog._core.csr import CsrMatrix
-from semilog._core.dense import DenseMatrix
-from semilog._core.model import Model, RowLoss
-from semilog._core.objective import Objective
-from semilog._core.sharing import protect
-from semilog._core.threads import max_threads
-from semilog._result import (
-    INFEASIBLE,
-    OBSTACLES,
-    OUT_OF_RANGE,
-    Result,
-    batch_result,
-    warn_if_unfinished,
-)
-from semilog._validation.arrays import FLOAT64, Floats, real_array, refuse_entries, whole_number
-from semilog._validation.containers import container, is_wrapped
-from semilog._validation.diagnosis import conflict_error, invalid_rows_error
-from semilog._validation.labels import Axes
-from semilog._validation.matrices import as_matrix, check_entries, is_clean, wild_rows
-from semilog._validation.options import Shape, as_loss, by_problem, check_options
-from semilog._validation.screening import ignored_rows, screen_rows
+from semilog._arguments import Arguments, effective
+from semilog._backends import make_backend
+from semilog._controls import DEFAULTS
+from semilog._core.model import Model
+from semilog._minimise import minimise
+from semilog._result import Result
+from semilog._validation.arrays import Floats
 from semilog.losses import SmoothLoss
-from semilog.losses._smooth import BY_NAME
 
 Space = Literal["theta", "log"]
-_COMPILED = {name: (loss, RowLoss(loss)) for name, loss in BY_NAME.items()}
-_ZERO, _TOL = 0.0, 1e-8  # defaults, recognised by identity so that the plain call stays cheap
 
 
 class Problem:
@@ -91,7 +70,7 @@ class Problem:
         its coefficient at 0, and one of weight 0 is ignored.
     l1 : float or array_like of shape (p,), default 0
         Add ``sum(l1 * theta)``.
-    l2 : float, default 0
+    l2 : float, optional
         Add ``l2 / 2 * sum((l2_operator @ theta) ** 2)``.
     l2_operator : array or sparse matrix with p columns, optional
         By default the identity. :func:`semilog.difference_operator` gives one that smooths.
@@ -110,14 +89,6 @@ class Problem:
     array([1.79 , 2.935, 4.725, 6.515])
     """
 
-    _names: list[Any] | None = None  # of the columns of X
-    _labels: Any = None  # of its rows
-    _targets: list[Any] | None = None  # of the columns of y
-    _axes = Axes()
-    _wild_rows: NDArray[np.bool_] | None = None  # those of X that could not be read
-    _first_problem = 0  # the number that errors give to the first column of y
-    _exposed = True  # whether the caller can change its arrays before our last use of them
-
     def __init__(
         self,
         X: Any,
@@ -128,164 +99,57 @@ class Problem:
         invalid: Literal["raise", "omit"] = "raise",
         noise_floor: ArrayLike | None = None,
         offset: ArrayLike | None = None,
-        lower: ArrayLike | None = _ZERO,
+        lower: ArrayLike | None = 0.0,
         upper: ArrayLike | None = inf,
         total: ArrayLike | None = None,
         prior: ArrayLike | None = None,
         prior_weight: ArrayLike | None = None,
-        l1: ArrayLike | None = _ZERO,
-        l2: ArrayLike | None = _ZERO,
+        l1: ArrayLike | None = 0.0,
+        l2: ArrayLike | None = None,
         l2_operator: Any = None,
         prediction_bounds: tuple[ArrayLike, ArrayLike] | None = None,
         n_threads: int | None = None,
     ) -> None:
-        given: dict[str, Any] = {}
-        if not (
-            weights is noise_floor is offset is total is prior is prior_weight is None
-            and l2_operator is prediction_bounds is None
-            and lower is l1 is l2 is _ZERO
-            and upper is inf
-        ):
-            every = {
-                "weights": weights, "noise_floor": noise_floor, "offset": offset,
-                "lower": lower, "upper": upper, "total": total, "prior": prior,
-                "prior_weight": prior_weight, "l1": l1, "l2": l2, "l2_operator": l2_operator,
-                "prediction_bounds": prediction_bounds,
-            }  # fmt: skip
-            given = {
-                name: value
-                for name, value in every.items()
-                if not (value is None or value is _ZERO or (name == "upper" and value is inf))
-            }
-        self._prepare(X, y, loss, invalid, n_threads, given)
+        options = {
+            "weights": weights, "noise_floor": noise_floor, "offset": offset,
+            "lower": lower, "upper": upper, "total": total, "prior": prior,
+            "prior_weight": prior_weight, "l1": l1, "l2": l2, "l2_operator": l2_operator,
+            "prediction_bounds": prediction_bounds,
+        }  # fmt: skip
+        self._prepare((X, y, loss, invalid, n_threads, effective(options)))
 
-    def __new__(cls, X: Any = None, y: Any = None, *_: Any, **options: Any) -> "Problem":
-        plain = type(X) is type(y) is np.ndarray or cls is not Problem
-        return object.__new__(cls if plain else problem_class(X, y))
-
-    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # the signature for help()
-
-    def _prepare(
-        self, X: Any, y: Any, loss: Any, invalid: Any, n_threads: Any, given: dict[str, Any]
-    ) -> None:
-        self._arguments = X, y, loss, invalid, n_threads, given
-        plain = not given and type(X) is type(y) is np.ndarray
-        if not plain and any(map(is_wrapped, (X, y, *given.values()))):
-            X, y, given = self._match_labels(X, y, given)
-        if type(loss) is str and loss in _COMPILED:
-            self._loss, row_loss = _COMPILED[loss]
-        else:
-            self._loss = as_loss(loss)
-            row_loss = RowLoss(self._loss)
-        if invalid != "raise" and invalid != "omit":
-            raise ValueError(f"invalid must be 'raise' or 'omit', got {invalid!r}.")
-        threads = (
-            max_threads()
-            if n_threads is None
-            else min(whole_number("n_threads", n_threads, least=1), 1024)
-        )
-        self._take(X, y, given, row_loss, threads, invalid)
-
-    def _take(
-        self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
-    ) -> None:
-        """Check the arrays and build the model. The Dask problems have their own way."""
-        if type(X) is not np.ndarray and _is_dask(X):
-            raise TypeError(
-                f"X is a Dask array, which {type(self).__name__} would have to load whole. Pass it "
-                "to semilog.Problem itself, or pass X.compute()."
-            )
-        matrix = as_matrix("X", X, threads, self._loss.signed_matrix)
-        if type(y) is not np.ndarray or y.dtype is not FLOAT64 or not y.flags.aligned:
-            y = real_array("y", y, keep_float32=True)
-        if not 0 < y.ndim < 3 or len(y) != matrix.n_rows:
-            raise _shape_error(matrix.n_rows, y.shape)
-        self._y, self._batched = y, y.ndim == 2
-        n_problems = y.shape[1] if self._batched else 1
-        self._options: dict[str, Any] = {}
-        if given or not is_clean(matrix, self._loss.signed_matrix):
-            matrix = self._check_values(matrix, given, threads, invalid == "omit")
-        self._model = Model(matrix, self._y, row_loss, n_problems, threads, self._options)
-        if self._exposed:
-            self._pins = protect(self._model)
-        self._workspaces: list[Objective] = []
-        if not self._batched or (
-            invalid == "raise" and n_problems and not self._model.is_plainly_valid()
-        ):
-            self._screen(invalid == "raise")
-
-    def _check_values(self, matrix: Any, given: dict[str, Any], threads: int, omit: bool) -> Any:
-        """Check the options and the entries of X. Return X without those that do not count."""
-        loss, shape, signed = self._loss, self._shape(matrix), self._loss.signed_matrix
-        options = self._options = check_options(given, loss, shape, threads)
-        self._y = screen_rows(matrix, self._y, options, loss, omit, shape.origin)
-        if is_clean(matrix, signed):
-            return matrix
-        self._wild_rows, ignored = wild_rows(matrix, signed), ignored_rows(self._y, options, loss)
-        return check_entries(
-            "X", matrix, threads, signed=signed, ignored=ignored, columns=self._names
-        )
-
-    def _match_labels(self, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, Any]:
-        axes = self._axes = Axes()
-        given = axes.match({"X": X, "y": y} | given, apart=True)
-        self._names, self._targets = axes.names("columns", "X"), axes.names("targets", "y")
-        self._labels = axes.row_labels()
-        return given.pop("X"), given.pop("y"), given
-
-    def _shape(self, matrix: Any) -> Shape:
-        n_problems = self._y.shape[1] if self._batched else None
-        return Shape(matrix.n_rows, matrix.n_cols, n_problems, (0, self._first_problem))
-
-    def _screen(self, strict: bool) -> None:
-        objective = Objective(self._model, self._model.threads)
-        problem = evaluation.first_invalid(objective) if self._batched else 0
-        if problem is not None:
-            n_invalid, out_of_range = evaluation.load(objective, problem)
-            if n_invalid and strict:
-                raise self._invalid(objective, problem)
-            if out_of_range:
-                raise ValueError(OBSTACLES[OUT_OF_RANGE])
-        self._workspaces.append(objective)
-
-    def _invalid(self, objective: Objective, problem: int) -> ValueError:
-        kept = evaluation.row_weights(objective)
-        return invalid_rows_error(
-            self._y, problem, kept, self._loss, self._options, self._labels, self._targets,
-            first_problem=self._first_problem,
-        )  # fmt: skip
-
-    def _workspace(self) -> Objective:
-        """Scratch memory for one thread, to be put back on `_workspaces` after use."""
-        try:
-            return self._workspaces.pop()
-        except IndexError:
-            return Objective(self._model, self._model.threads)
+    def _prepare(self, state: tuple[Any, ...]) -> None:
+        X, y, loss, invalid, n_threads, given = self._state = state
+        arguments = Arguments(X, y, loss, invalid, n_threads, **given)
+        self._backend = make_backend(arguments, exposed=True)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._arguments
+        return self._state
 
-    def __setstate__(self, arguments: tuple[Any, ...]) -> None:
-        self._prepare(*arguments)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._prepare(state)
+
+    @property
+    def _model(self) -> Model:
+        """What ``semilog.cython_api`` opens."""
+        return self._backend.model
 
     def __repr__(self) -> str:
-        batch = f", {self._model.n_problems} right-hand sides" if self._batched else ""
-        options = "".join(f", {name}" for name in self._arguments[-1])
-        return (
-            f"<Problem: {len(self._y)} x {self._model.n_cols}{batch}, loss={self._loss!r}{options}>"
-        )
+        (n_rows, n_cols, n_problems), loss = self._backend.shape, self._backend.arguments.loss
+        batch = "" if n_problems is None else f", {n_problems} right-hand sides"
+        options = "".join(f", {name}" for name in self._state[-1])
+        return f"<Problem: {n_rows} x {n_cols}{batch}, loss={loss!r}{options}>"
 
     def solve(
         self,
         *,
         theta0: ArrayLike | None = None,
         method: Literal["auto", "descent", "newton"] = "auto",
-        tol: float = _TOL,
+        tol: float = DEFAULTS.tol,
         max_iter: int | None = None,
         max_time: float | None = None,
         callback: Callable[[Any], object] | None = None,
         progress: bool = False,
-        _route: str | None = None,
     ) -> Result:
         """Minimise the loss.
 
@@ -320,79 +184,7 @@ class Problem:
         ConvergenceWarning
             Once, if any problem is unfinished and was not stopped by the callback.
         """
-        return self._solve(theta0, method, tol, max_iter, max_time, callback, progress, _route)
-
-    def _solve(
-        self, theta0: Any, method: Any, tol: Any, max_iter: Any, max_time: Any, callback: Any,
-        progress: Any, route: str | None,
-    ) -> Result:  # fmt: skip
-        start = None if theta0 is None else self._start(theta0)
-        if (
-            tol is _TOL
-            and max_iter is max_time is callback is route is None
-            and method == "auto"
-            and not progress
-        ):
-            result = self._run(DEFAULTS, start, None)
-        else:
-            with progress_bar(progress, self._model.n_problems if self._batched else None) as bar:
-                controls = check_controls(
-                    method, tol, max_iter, max_time, callback, route, None if self._batched else bar
-                )
-                result = self._run(controls, start, bar)
-        if np.count_nonzero(result._status) if self._batched else result._status:
-            if not self._batched and result._obstacle == INFEASIBLE:
-                raise self._conflict(result.theta)
-            warn_if_unfinished(result, stacklevel=3)
-        return result
-
-    def _start(self, theta0: Any) -> NDArray[Any]:
-        model = self._model
-        shape = Shape(len(self._y), model.n_cols, model.n_problems if self._batched else None)
-        start = shape.field("theta0", self._axes.match_later("theta0", theta0), model.n_cols)
-        # In a batch, NaN is what an earlier solve left for a problem without data.
-        bad = np.isinf(start) if start.ndim == 2 else ~np.isfinite(start)
-        refuse_entries("theta0", start, bad, "be finite")
-        return start
-
-    def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
-        if self._batched:
-            theta, outcomes = driver.solve_batch(self._model, controls, start, count_problems(bar))
-            return batch_result(theta, outcomes, self._names, self._targets)
-        objective = self._workspace()
-        objective.note = None
-        result = Result(driver.solve_one(objective, controls, start), self._names)
-        self._workspaces.append(objective)
-        return result
-
-    def _conflict(self, theta: Floats) -> ValueError:
-        objective = self._workspace()
-        evaluation.load(objective, 0)
-        kept = evaluation.row_weights(objective)
-        return conflict_error(self.predict(theta), self._y, kept, self._options, self._labels)
-
-    def _vector(self, name: str, value: Any) -> Floats:
-        array = real_array(name, self._axes.match_later(name, value))
-        shape = (self._model.n_cols, self._model.n_problems)[: 1 + self._batched]
-        if array.shape != shape:
-            raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}.")
-        return array.reshape(shape[0], -1)
-
-    def _at(self, theta: Any, space: Space, ask: Callable[..., Any], *arguments: Any) -> Any:
-        """Ask something of each problem at its own theta."""
-        if space not in ("theta", "log"):
-            raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
-        points = self._vector("theta", theta).T
-        objective = self._workspace()
-        answers = ask(Points(objective, points, space == "log"), *arguments)
-        self._workspaces.append(objective)
-        return answers
-
-    def _join(self, answers: Any) -> Any:
-        """Put the problems last, as users have them, or drop that axis for a single problem."""
-        if self._batched:
-            return answers.transpose(*range(1, answers.ndim), 0)
-        return answers[0] if answers.ndim > 1 else answers.item()
+        return minimise(self._backend, theta0, method, tol, max_iter, max_time, callback, progress)
 
     def loss(self, theta: ArrayLike, space: Space = "theta") -> Any:
         """Return the whole objective, which is infinite where a prediction leaves its domain.
@@ -402,7 +194,7 @@ class Problem:
         in which the objective is not convex. For a batch, theta has shape (p, k) and the last
         axis of each answer runs over the problems.
         """
-        return self._join(self._at(theta, space, Points.loss))
+        return self._backend.loss(self._backend.vector("theta", theta), _is_log(space))
 
     def gradient(self, theta: ArrayLike, space: Space = "theta") -> Floats:
         """Return the gradient. Derivatives are NaN where the loss is infinite."""
@@ -410,63 +202,30 @@ class Problem:
 
     def loss_and_gradient(self, theta: ArrayLike, space: Space = "theta") -> tuple[Any, Floats]:
         """Return both from one pass over X."""
-        values, gradients = self._at(theta, space, Points.loss_and_gradient)
-        return self._join(values), self._join(gradients)
+        return self._backend.loss_and_gradient(self._backend.vector("theta", theta), _is_log(space))
 
     def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
         """Return the Hessian: a CSR array if X is sparse, except for a batch, and else dense."""
-        given_as_operator = hasattr(self._arguments[0], "matvec")  # it may be held as sparse
-        if isinstance(self._model.matrix, CsrMatrix) and not (self._batched or given_as_operator):
-            return self._at(theta, space, Points.sparse_hessian)
-        return self._join(self._at(theta, space, Points.hessian))
+        return self._backend.hessian(self._backend.vector("theta", theta), _is_log(space))
 
     def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
         """Return the Hessian times v, without forming the Hessian."""
-        return self._join(self._at(theta, space, Points.hessp, self._vector("v", v).T))
+        backend = self._backend
+        return backend.hessp(backend.vector("theta", theta), backend.vector("v", v), _is_log(space))
 
     def predict(self, theta: ArrayLike) -> Floats:
         """Return ``X @ theta + offset``, with NaN in any row of X that could not be used."""
-        if self._batched and isinstance(matrix := self._model.matrix, DenseMatrix):
-            with np.errstate(all="ignore"):  # one matrix product beats one for each problem
-                prediction = matrix.array @ self._vector("theta", theta)
-                if "offset" in self._options:
-                    prediction += by_problem(self._options["offset"])
-        else:
-            prediction = self._join(self._at(theta, "theta", Points.by_row, "prediction"))
-        if self._wild_rows is not None:
-            prediction[self._wild_rows] = np.nan
-        return prediction
+        return self._backend.predict(self._backend.vector("theta", theta))
 
     def row_losses(self, theta: ArrayLike) -> Floats:
         """Return each row's weighted loss, which is 0 for a row that does not count.
 
         They add up to :meth:`loss`, less any prior and penalties.
         """
-        return self._join(self._at(theta, "theta", Points.by_row, "losses"))
+        return self._backend.row_losses(self._backend.vector("theta", theta))
 
 
-def _is_dask(value: Any) -> bool:
-    return container(value.__class__) == "dask array"
-
-
-def problem_class(X: Any, y: Any, *, solved_at_once: bool = False) -> type[Problem]:
-    """A single Dask column of y is smaller than an X in memory, and is simply computed."""
-    if not (_is_dask(X) or (_is_dask(y) and y.ndim == 2)):
-        return Problem
-    from semilog._backends.dask import ColumnBlockProblem, RowBlockProblem, UncheckedColumns
-
-    if _is_dask(X):
-        return RowBlockProblem
-    return UncheckedColumns if solved_at_once else ColumnBlockProblem
-
-
-def _shape_error(n_rows: int, shape: tuple[int, ...]) -> ValueError:
-    remedy = (
-        " Each problem is a column of y, so pass y.T."
-        if len(shape) == 2 and shape[1] == n_rows
-        else ""
-    )
-    return ValueError(
-        f"y must have shape ({n_rows},) or ({n_rows}, k), as X has {n_rows} rows, but its shape "
-        f"is {shape}.{remedy}"
-    )
+def _is_log(space: Space) -> bool:
+    if space not in ("theta", "log"):
+        raise ValueError(f"space must be 'theta' or 'log', got {space!r}.")
+    return space == "log"

@@ -9,10 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._controls import Controls, check_controls, count_problems, progress_bar
+from semilog._arguments import Arguments
+from semilog._backends import InMemory, make_backend
+from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
 from semilog._core import driver, queue
 from semilog._core.threads import cores, max_threads
-from semilog._problem import _TOL, Problem, problem_class
+from semilog._minimise import minimise
+from semilog._problem import Problem
 from semilog._result import Result, Status, warn_if_unfinished
 from semilog._validation.arrays import whole_number
 
@@ -23,7 +26,7 @@ def solve(
     *,
     theta0: ArrayLike | None = None,
     method: Literal["auto", "descent", "newton"] = "auto",
-    tol: float = _TOL,
+    tol: float = DEFAULTS.tol,
     max_iter: int | None = None,
     max_time: float | None = None,
     callback: Callable[[Any], object] | None = None,
@@ -44,9 +47,14 @@ def solve(
     >>> result.theta.round(4)
     array([1.79  , 2.9351])
     """
-    return _problem_of(X, y, options, None, True, callback is not None)._solve(
-        theta0, method, tol, max_iter, max_time, callback, progress, None
-    )
+    arguments = Arguments(X, y, **options)
+    backend = make_backend(arguments, exposed=callback is not None, solved_at_once=True)
+    return minimise(backend, theta0, method, tol, max_iter, max_time, callback, progress)
+
+
+def solve_by(route: str | None, problem: Problem, **controls: Any) -> Result:
+    """For tests: ``problem.solve(**controls)`` by a given method, whatever the solver prefers."""
+    return minimise(problem._backend, route=route, **controls)
 
 
 def solve_many(
@@ -54,7 +62,7 @@ def solve_many(
     *,
     theta0: ArrayLike | None = None,
     method: Literal["auto", "descent", "newton"] = "auto",
-    tol: float = _TOL,
+    tol: float = DEFAULTS.tol,
     max_iter: int | None = None,
     max_time: float | None = None,
     callback: Callable[[Any], object] | None = None,
@@ -108,8 +116,8 @@ def solve_many(
                 counter = count_problems(bar, len(results))
                 results += driver.solve_each(work, with_time_left(), Result, team, counter)
                 continue
-            for problem, start in work:
-                results.append(problem._run(with_time_left(), start, None))
+            for backend, start in work:
+                results.append(backend.solve(with_time_left(), start, None))
                 if bar is not None:
                     bar.update(len(results) - bar.n)
         if bar is not None:
@@ -121,47 +129,34 @@ def solve_many(
     return results
 
 
-def _problem_of(
-    X: Any,
-    y: Any,
-    options: dict[str, Any],
-    threads: int | None,
-    solved_at_once: bool,
-    exposed: bool,
-) -> Problem:
-    """``Problem(X, y, **options)`` by the shortest way, which shows in a small solve."""
-    plain = type(X) is type(y) is np.ndarray
-    kind = Problem if plain else problem_class(X, y, solved_at_once=solved_at_once)
-    problem = object.__new__(kind)
-    problem._exposed = exposed
-    if options:
-        options = {"n_threads": threads, **options}
-        Problem.__init__(problem, X, y, **options)
-    else:
-        problem._prepare(X, y, "semilog", "raise", threads, options)
-    return problem
-
-
 def _as_job(
     k: int, item: Any, theta0: Any, options: dict[str, Any], threads: int, may_share: bool
 ) -> tuple[bool, Any]:
     """Check item k. Return whether it is small, and what its way of solving takes."""
     try:
         if isinstance(item, (tuple, list)) and len(item) == 2:
-            item = _problem_of(item[0], item[1], options, threads, False, not may_share)
+            arguments = Arguments(item[0], item[1], n_threads=threads, **options)
+            backend = make_backend(arguments, exposed=not may_share)
         elif not isinstance(item, Problem):
             raise TypeError(f"expected a Problem or a pair (X, y), got {type(item).__name__}.")
         elif options:
             raise TypeError(
                 f"a Problem has its own options, so pass {', '.join(options)} to it instead."
             )
-        start = None if theta0 is None else item._start(theta0)
+        else:
+            backend = item._backend
+        start = None if theta0 is None else backend.start(theta0)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"problems[{k}]: {error}") from error
-    if may_share and not item._batched and queue.is_small(item._model):
-        return True, (item._workspace(), start, item._names)
-    return False, (item, start)
+    if (
+        may_share
+        and type(backend) is InMemory
+        and not backend.batched
+        and queue.is_small(backend.model)
+    ):
+        return True, (backend.workspace(), start, backend.arguments.names)
+    return False, (backend, start)
 
 
 def _starts(theta0: Any, n: int) -> Sequence[Any]:

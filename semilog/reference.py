@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import linalg, optimize
 
+from semilog._arguments import as_loss
 from semilog._validation.arrays import unwrapped
-from semilog._validation.options import as_loss
 
 __all__ = ["Solution", "gradient", "hessian", "loss", "solve"]
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from semilog._arguments import as_loss
 from semilog._extras import require
 from semilog._problem import Problem
 from semilog._result import Result
@@ -17,7 +18,7 @@ from semilog._validation.containers import container
 from semilog._validation.frames import Labelled, axes_of, is_labelled, split
 from semilog._validation.labels import Axes, counts_from_zero
 from semilog._validation.matrices import Columns, WithOnes
-from semilog._validation.options import Shape, as_loss, by_problem
+from semilog._validation.options import Shape, by_problem
 from semilog._validation.units import require_as_fitted
 from semilog.losses import Semilog, SmoothLoss
 from semilog.losses._base import NON_NEGATIVE, POSITIVE

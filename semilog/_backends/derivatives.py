@@ -12,6 +12,11 @@ from semilog._core.objective import Objective
 from semilog._validation.arrays import Floats
 from semilog._validation.matrices import to_scipy
 
+#: A sparse Hessian is formed dense, which is quicker, if that takes memory of the order of X's
+#: (in entries for each one of X), or only 8 MB.
+_DENSE_PER_ENTRY, _DENSE_ANYWAY = 4, 2**20
+_STRIP = 3e7  # multiplications of a sparse product: about a fifth of a second
+
 
 class Points:
     """An objective at one theta for each problem. With `log`, derivatives are in log(theta).
@@ -68,7 +73,7 @@ class Points:
         """The Hessian of a single problem with a sparse X."""
         model, theta = self.objective.model, self.theta[0]
         assert isinstance(model.matrix, CsrMatrix)
-        if len(theta) ** 2 <= max(4 * model.matrix.data.size, 2**20):
+        if len(theta) ** 2 <= max(_DENSE_PER_ENTRY * model.matrix.data.size, _DENSE_ANYWAY):
             return sp.csr_array(self.hessian()[0])
         (value,), (gradient,) = self._evaluate()
         terms = [
@@ -93,7 +98,7 @@ class Points:
 
 
 def _sparse_gram(A: sp.csr_array, weights: Floats) -> Any:
-    """A' diag(weights) A, in strips of about a fifth of a second, between which Ctrl-C is seen."""
+    """A' diag(weights) A, in strips between which Ctrl-C is seen."""
     weighted, lengths = sp.csr_array(A.T @ sp.diags_array(weights)), np.diff(A.indptr).astype(float)
-    edges = np.linspace(0, A.shape[1], 2 + int(lengths @ lengths / 3e7)).astype(int)
+    edges = np.linspace(0, A.shape[1], 2 + int(lengths @ lengths / _STRIP)).astype(int)
     return sp.vstack([weighted[first:last] @ A for first, last in pairwise(edges)], "csr")

@@ -13,7 +13,9 @@ from semilog._validation.containers import any_wrapped, container
 from semilog._validation.units import unit_of
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+SHOWN = 5  # places that a message lists; more would bury its remedy
 _TEXT = (
     "text",
     "Parse the numbers, minding headers and decimal commas, or encode categories as indicator "
@@ -112,7 +114,7 @@ def whole_number(name: str, value: Any, *, least: int) -> int:
 
 
 def non_negative_number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     if not float(value) >= 0:
         raise ValueError(f"{name} must be 0 or more, got {value}.")
@@ -120,15 +122,15 @@ def non_negative_number(name: str, value: Any) -> float:
 
 
 def first_few(places: NDArray[np.intp], labels: Sequence[Any] | None = None) -> str:
-    """List up to five positions, each with its label if there are labels."""
-    shown = [f"{i}" if labels is None else f"{i} ({labels[i]!r})" for i in places[:5].tolist()]
-    return ", ".join(shown) + (", ..." if len(places) > 5 else "")
+    """List the first positions, each with its label if there are labels."""
+    shown = [f"{i}" if labels is None else f"{i} ({labels[i]!r})" for i in places[:SHOWN].tolist()]
+    return ", ".join(shown) + (", ..." if len(places) > SHOWN else "")
 
 
 def refuse_entries(
     name: str,
     values: NDArray[Any],
-    bad: NDArray[np.bool_],
+    bad: Flags,
     rule: str,
     origin: tuple[int, ...] = (),
     remedy: str = "",

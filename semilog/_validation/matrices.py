@@ -12,7 +12,7 @@ from semilog._core.dense import DenseMatrix
 from semilog._core.host import require_memory
 from semilog._core.matrix import Matrix
 from semilog._core.transposition import to_rows
-from semilog._validation.arrays import FLOAT64, Floats, first_few, real_array
+from semilog._validation.arrays import FLOAT64, Flags, Floats, first_few, real_array
 
 #: The largest entry must lie between this and its reciprocal, so that its square is a float.
 LARGEST = 1e140
@@ -46,6 +46,7 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
             matrix.append_ones()
             return matrix
         if hasattr(X, "matvec"):
+            # This imports scipy.sparse.linalg, which is slow.
             from semilog._validation.operators import as_operator, wrapped_matrix
 
             if (held := wrapped_matrix(X)) is not None:  # its entries allow faster methods
@@ -55,7 +56,7 @@ def as_matrix(name: str, X: Any, threads: int, signed: bool = False) -> Matrix:
             _check_size(name, X.shape)
             return as_operator(name, X, signed)
         X = real_array(name, X)
-    _check_shape(name, X.shape)
+    check_shape(name, X.shape)
     if not X.flags.forc:
         _check_size(name, X.shape, n_copied=X.size)
         X = np.ascontiguousarray(X)
@@ -70,7 +71,7 @@ def to_scipy(matrix: CsrMatrix) -> sp.csr_array:
     return sp.csr_array(sp.hstack([X, sp.csr_array(np.ones((matrix.n_rows, 1)))], "csr"))
 
 
-def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         remedy = f" For a single column, pass {name}.reshape(-1, 1)." if len(shape) == 1 else ""
         raise ValueError(f"{name} must have two dimensions, but its shape is {shape}.{remedy}")
@@ -89,7 +90,7 @@ def _check_size(name: str, shape: tuple[int, ...], n_copied: int = 0) -> None:
 
 
 def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
-    _check_shape(name, X.shape)
+    check_shape(name, X.shape)
     _check_size(name, X.shape)
     if X.format == "csr":
         matrix = _wrap_compressed(name, X, X.shape, threads)
@@ -116,7 +117,7 @@ def as_csr(name: str, X: Any, threads: int) -> CsrMatrix:
 
 
 def _from_columns(name: str, X: Columns, threads: int) -> Matrix:
-    _check_shape(name, X.shape)
+    check_shape(name, X.shape)
     # Only now, as columns that have travelled to a Dask worker need not be aligned.
     columns = [np.require(values, FLOAT64, ["C", "A"]) for values in X.values]
     if X.rows is None:
@@ -203,29 +204,29 @@ def _stored(matrix: Matrix) -> tuple[Floats, NDArray[np.intp]]:
     return matrix.array, np.arange(matrix.n_rows)[:, None]
 
 
-def _is_wild(values: Floats, signed: bool) -> NDArray[np.bool_]:
+def _is_wild(values: Floats, signed: bool) -> Flags:
     return ~((values >= (-LARGEST if signed else 0)) & (values <= LARGEST))
 
 
-def _rows_with(matrix: Matrix, test: Callable[[Floats], Any]) -> NDArray[np.bool_]:
+def _rows_with(matrix: Matrix, test: Callable[[Floats], Any]) -> Flags:
     values, rows = _stored(matrix)
     found = np.zeros(matrix.n_rows, bool)
     found[np.broadcast_to(rows, values.shape)[test(values)]] = True
     return found
 
 
-def rows_with_nan(matrix: Matrix) -> NDArray[np.bool_]:
+def rows_with_nan(matrix: Matrix) -> Flags:
     return _rows_with(matrix, np.isnan)
 
 
-def wild_rows(matrix: Matrix, signed: bool) -> NDArray[np.bool_]:
+def wild_rows(matrix: Matrix, signed: bool) -> Flags:
     """Those whose entries `check_entries` replaces, so that they have no prediction."""
     return _rows_with(matrix, lambda values: _is_wild(values, signed))
 
 
 def find_unusable(
-    matrix: Matrix, signed: bool, ignored: NDArray[np.bool_] | None
-) -> tuple[Floats, NDArray[np.bool_], Unusable | None]:
+    matrix: Matrix, signed: bool, ignored: Flags | None
+) -> tuple[Floats, Flags, Unusable | None]:
     """Return the stored values, which of them are wild, and those outside the `ignored` rows."""
     values, rows = _stored(matrix)
     wild = _is_wild(values, signed)
@@ -245,7 +246,7 @@ def check_entries(
     threads: int,
     *,
     signed: bool,
-    ignored: NDArray[np.bool_] | None = None,
+    ignored: Flags | None = None,
     columns: Sequence[Any] | None = None,
 ) -> Matrix:
     """Refuse bad entries, or return a matrix in which the `ignored` rows hold none."""

@@ -1,8 +1,6 @@
-"""Checking the options of a problem, alone and against one another."""
+"""Checking the options of a problem, and putting them in the form that a compiled Model reads."""
 
-from dataclasses import dataclass
-from sys import float_info
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,31 +8,29 @@ from numpy.typing import NDArray
 
 from semilog._core.csr import CsrMatrix
 from semilog._core.elementwise import all_between
-from semilog._validation.arrays import FLOAT64, real_array, refuse_entries
+from semilog._validation.arrays import FLOAT64, Flags, real_array, refuse_entries
 from semilog._validation.matrices import as_matrix, check_entries
-from semilog.losses import SmoothLoss
-from semilog.losses._smooth import BY_NAME
 
 ROW_OPTIONS = ("weights", "noise_floor", "offset", "prediction_bounds")
+_COLUMN_OPTIONS = ("lower", "upper", "prior", "prior_weight", "l1")
+OPTIONS = (*ROW_OPTIONS, *_COLUMN_OPTIONS, "total", "l2", "l2_operator")
 NON_NEGATIVE_RULE = "be finite and non-negative"
-_COMPILED = frozenset(map(type, BY_NAME.values()))
+#: Relative. Ten bounds of 0.1 allow a total of 1, whichever way their sum rounds.
+_SUM_ROUNDING = 1e-14
+_LARGEST_FLOAT = np.finfo(float).max  # a NumPy scalar, which is not cast down to meet float32
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """The size of a problem. `n_problems` is None unless it is a batch."""
 
     n_rows: int
     n_cols: int
     n_problems: int | None
-    #: For a block of a larger problem, its first row and problem, by which errors number theirs.
-    origin: tuple[int, int] = (0, 0)
 
     def field(self, name: str, value: Any, length: int) -> NDArray[Any]:
         """An option with a value for each of `length` rows or columns. It is not broadcast."""
-
         array = real_array(name, value, keep_float32=True)
-        allowed = [(length,)] + ([(length, self.n_problems)] if self.n_problems is not None else [])
+        allowed = [(length,)] if self.n_problems is None else [(length,), (length, self.n_problems)]
         if array.ndim and array.shape not in allowed:
             raise ValueError(
                 f"{name} must be a scalar or have shape {' or '.join(map(str, allowed))}, but its "
@@ -56,63 +52,26 @@ def by_problem(array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(-1, 1) if array.ndim < 2 else array
 
 
-def as_loss(loss: Any) -> SmoothLoss:
-    if type(loss) in _COMPILED:
-        return cast(SmoothLoss, loss)
-    if isinstance(loss, SmoothLoss):
-        raise TypeError(
-            f"loss is a {type(loss).__name__}, a subclass of one of semilog's losses. solve runs "
-            f"compiled formulas and would ignore its methods. Use {', '.join(map(repr, BY_NAME))}, "
-            "or minimise your own loss with scipy.optimize.minimize."
-        )
-    if isinstance(loss, str) and loss in BY_NAME:
-        return BY_NAME[loss]
-    hint = " Call the class to make one." if isinstance(loss, type) else ""
-    raise (ValueError if isinstance(loss, str) else TypeError)(
-        f"loss must be one of {', '.join(map(repr, BY_NAME))}, or the matching object from "
-        f"semilog.losses; solve cannot minimise {loss!r}.{hint}"
-    )
-
-
-def check_options(
-    given: dict[str, Any], loss: SmoothLoss, shape: Shape, threads: int
-) -> dict[str, Any]:
-    """Return the options that were given, in the form that a compiled Model reads."""
-    return row_options(given, loss, shape) | column_options(given, shape, threads)
-
-
-def row_options(given: dict[str, Any], loss: SmoothLoss, shape: Shape) -> dict[str, Any]:
+def row_options(given: dict[str, Any], shape: Shape) -> dict[str, Any]:
     """Check all but their values, which matter only in the rows that count: see `screen_rows`."""
     options: dict[str, Any] = {
         name: shape.field(name, given[name], shape.n_rows)
         for name in ("weights", "noise_floor", "offset")
         if name in given
     }
-    if "noise_floor" in options and not loss.of_ratio:
-        ratios = ", ".join(repr(name) for name, other in BY_NAME.items() if other.of_ratio)
-        raise ValueError(
-            f"noise_floor has no meaning with loss={loss.name!r}; it goes with the losses of a "
-            f"ratio: {ratios}. For a known background, use offset."
-        )
     if "prediction_bounds" in given:
-        if loss.name != "semilog":
-            raise ValueError(f"prediction_bounds needs loss='semilog', not loss={loss.name!r}.")
-        if "noise_floor" in options:
-            raise ValueError(
-                "prediction_bounds and noise_floor cannot be combined. A lower bound of -s has "
-                "the effect of a noise floor s."
-            )
         options["low"], options["high"] = _box(given["prediction_bounds"], shape)
     return options
 
 
-def out_of_range(values: NDArray[Any]) -> NDArray[np.bool_] | None:
+def out_of_range(values: NDArray[Any], may_be_infinite: bool = False) -> Flags | None:
     """Mark what is not finite and non-negative, or return None after one quick pass if all is."""
+    most = np.inf if may_be_infinite else _LARGEST_FLOAT
     if values.dtype is FLOAT64 and values.flags.forc:
-        valid = all_between(values.ravel("K"), 0, float_info.max)
+        valid = all_between(values.ravel("K"), 0, most)
     else:
-        valid = not values.size or (values.min() >= 0 and values.max() < np.inf)
-    return None if valid else ~((values >= 0) & (values < np.inf))
+        valid = not values.size or (values.min() >= 0 and values.max() <= most)
+    return None if valid else ~((values >= 0) & (values <= most))
 
 
 def as_pair(bounds: Any) -> tuple[Any, Any]:
@@ -135,7 +94,7 @@ def _box(bounds: Any, shape: Shape) -> tuple[Any, Any]:
 def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[str, Any]:
     options: dict[str, Any] = {
         name: shape.field(name, given[name], shape.n_cols)
-        for name in ("lower", "upper", "prior", "prior_weight", "l1")
+        for name in _COLUMN_OPTIONS
         if name in given
     }
     options |= {
@@ -147,13 +106,14 @@ def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[st
             "variance over the prior's."
         )
     for name, values in options.items():
-        if name == "upper":
-            refuse_entries(name, values, ~(values >= 0), "be non-negative")
-        elif (bad := out_of_range(values)) is not None:
-            if name == "prior" and bad.ndim:  # one of weight 0 may hold anything
-                weighted = by_problem(options["prior_weight"]) > 0
-                bad = bad & (weighted if bad.ndim == 2 else weighted.any(axis=1))
-            refuse_entries(name, values, bad, NON_NEGATIVE_RULE)
+        if (bad := out_of_range(values, may_be_infinite=name == "upper")) is None:
+            continue
+        if name == "prior" and bad.ndim:  # one of weight 0 may hold anything
+            weighted = by_problem(options["prior_weight"]) > 0
+            bad = bad & (weighted if bad.ndim == 2 else weighted.any(axis=1))
+        refuse_entries(
+            name, values, bad, "be non-negative" if name == "upper" else NON_NEGATIVE_RULE
+        )
     if len(options.keys() & {"lower", "upper", "total", "prior"}) > 1:  # it takes two to conflict
         _check_region(options, shape)
     if "prior" in options:
@@ -168,11 +128,11 @@ def column_options(given: dict[str, Any], shape: Shape, threads: int) -> dict[st
 
 
 def _check_region(options: dict[str, Any], shape: Shape) -> None:
-    lower = by_problem(options.get("lower", np.zeros(())))
-    upper = by_problem(options.get("upper", np.full((), np.inf)))
+    lower = by_problem(options["lower"] if "lower" in options else np.array(0.0))
+    upper = by_problem(options["upper"] if "upper" in options else np.array(np.inf))
 
-    def refuse(bad: NDArray[np.bool_], message: str) -> None:
-        if bad.any():
+    def refuse(bad: Flags, message: str) -> None:
+        if np.count_nonzero(bad):
             column, problem = np.argwhere(bad)[0]
             raise ValueError(
                 message.format(column) + (f" (problem {problem})." if bad.shape[1] > 1 else ".")
@@ -202,8 +162,7 @@ def _check_region(options: dict[str, Any], shape: Shape) -> None:
         )
         for bound in (lower, upper)
     )
-    # Ten bounds of 0.1 allow a total of 1, whichever way their sum rounds.
-    outside = (total < least * (1 - 1e-14)) | (total > most * (1 + 1e-14))
+    outside = (total < least * (1 - _SUM_ROUNDING)) | (total > most * (1 + _SUM_ROUNDING))
     if outside.any():
         total, least, most = (x[outside][0] for x in np.broadcast_arrays(total, least, most))
         raise ValueError(

@@ -3,35 +3,49 @@
 A row does not count in a problem if its weight is 0, if its y is invalid or, under
 ``invalid="omit"``, if X or a row option holds NaN there. The core drops and counts the rows whose y
 is invalid, so the last kind is handed to it as a missing y.
+
+The core cannot be built on NaN or on a negative weight. Only then, to see whether that row counts,
+and to word an error, does Python judge y for itself, in `y_is_valid`.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from semilog._core.matrix import Matrix
-from semilog._validation.arrays import refuse_entries
+from semilog._validation.arrays import Flags, refuse_entries
 from semilog._validation.matrices import rows_with_nan
 from semilog._validation.options import NON_NEGATIVE_RULE, by_problem, out_of_range
-from semilog.losses import SmoothLoss
 
-Flags = NDArray[np.bool_]
 _FIELDS = ("weights", "noise_floor", "offset")
+ROW_FIELDS = (*_FIELDS, "low", "high")  # the row options, once checked
 _IF_MISSING = "If that marks a missing value, pass invalid='omit' to leave its row out."
+
+
+class LossTraits(Protocol):
+    """What checking needs to know of a loss."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def of_ratio(self) -> bool: ...
+    @property
+    def truth_domain(self) -> Any: ...
 
 
 def screen_rows(
     matrix: Matrix,
     y: NDArray[Any],
     options: dict[str, Any],
-    loss: SmoothLoss,
+    loss: LossTraits,
     omit: bool,
     origin: tuple[int, int],
 ) -> NDArray[Any]:
     """Judge the row options in the rows that count. Return y, with NaN in any more rows to omit.
 
     Entries of `options` are replaced if the core could not read them. No array is changed.
+    Errors count rows and problems from `origin`, for a block of a larger problem.
     """
     faults = {
         name: bad
@@ -55,7 +69,7 @@ def screen_rows(
     return y
 
 
-def ignored_rows(y: NDArray[Any], options: dict[str, Any], loss: SmoothLoss) -> Flags:
+def ignored_rows(y: NDArray[Any], options: dict[str, Any], loss: LossTraits) -> Flags:
     """The rows that count in no problem, whatever X holds there, once `screen_rows` has run."""
     return np.count_nonzero(_counted(y, options, loss), axis=1) == 0
 
@@ -64,7 +78,7 @@ def _box(options: dict[str, Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return by_problem(options["low"]), by_problem(options["high"])
 
 
-def _counted(y: NDArray[Any], options: dict[str, Any], loss: SmoothLoss) -> Flags:
+def y_is_valid(y: NDArray[Any], options: dict[str, Any], loss: LossTraits) -> Flags:
     """By row and problem. A floor or a box that makes no sense does not decide whether y does."""
     y = by_problem(y)
     floor = by_problem(options.get("noise_floor", np.zeros(())))
@@ -72,13 +86,17 @@ def _counted(y: NDArray[Any], options: dict[str, Any], loss: SmoothLoss) -> Flag
     if "low" in options:
         low, high = _box(options)
         valid = np.where(low < high, (low < y) & (y < high), valid)
-    return valid & (by_problem(options.get("weights", np.ones(()))) != 0)
+    return valid
+
+
+def _counted(y: NDArray[Any], options: dict[str, Any], loss: LossTraits) -> Flags:
+    return y_is_valid(y, options, loss) & (by_problem(options.get("weights", np.ones(()))) != 0)
 
 
 def _missing(matrix: Matrix, options: dict[str, Any]) -> Flags:
     """A scalar that is NaN belongs to no one row, and stays an error."""
     missing = by_problem(np.zeros((), bool) if matrix.finite else rows_with_nan(matrix))
-    for name in options.keys() & {*_FIELDS, "low", "high"}:
+    for name in options.keys() & ROW_FIELDS:
         if options[name].ndim:
             missing = missing | np.isnan(by_problem(options[name]))
     return missing
@@ -100,11 +118,10 @@ def _refuse_empty_box(options: dict[str, Any], counted: Flags, first_row: int) -
         place = tuple(np.argwhere(empty)[0])
         a, b = (np.broadcast_to(side, empty.shape)[place] for side in (low, high))
         where = f"in row {first_row + place[0]} " if by_row else ""
-        remedy = " For no bound, give -inf or inf. " + _IF_MISSING * bool(by_row)
-        raise ValueError(
-            f"prediction_bounds=(a, b) needs a < b, but {where}a is {a:g} and b is {b:g}."
-            + remedy.rstrip() * bool(np.isnan([a, b]).any())
-        )
+        message = f"prediction_bounds=(a, b) needs a < b, but {where}a is {a:g} and b is {b:g}."
+        if np.isnan(a) or np.isnan(b):
+            message += " For no bound, give -inf or inf." + (f" {_IF_MISSING}" if by_row else "")
+        raise ValueError(message)
 
 
 def _refuse_lifted_bounds(y: NDArray[Any], options: dict[str, Any], first_row: int) -> None:

@@ -34,7 +34,7 @@ def _first_to_reach(masses: Array, target: Array) -> Array:
         runs = np.add.reduceat(masses, np.arange(0, size, 64), -1)
         run = _first_to_reach(runs, target)
         places = 64 * run + np.arange(64)
-        within = masses[each, np.minimum(places, size - 1)] * (places < size)
+        within = np.where(places < size, masses[each, np.minimum(places, size - 1)], 0)
         passed = np.sum(runs, -1, where=np.arange(runs.shape[1]) < run, keepdims=True)
         return 64 * run + _first_to_reach(within, target - passed)
     reached = masses.cumsum(-1)

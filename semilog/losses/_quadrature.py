@@ -304,7 +304,9 @@ class Quadrature:
         rest = self.tails(lambda t: signed_log((t - centre) ** order), error=0.01).rest.sum(0)
         value = np.where(np.isfinite(rest), reported, np.inf)
         if (doubtful := np.isnan(value) | (np.isfinite(value) & (abs(rest) > 1e-9))).any():
-            own = self.expect(lambda t: (t - centre) ** order) + (order == 1) * centre
+            own = self.expect(lambda t: (t - centre) ** order)
+            if order == 1:
+                own = own + centre
             wrong = doubtful & np.isfinite(own) & ~np.isclose(value, own, 1e-6, 0)
             value = np.where(wrong, own, value)
         return np.where(np.isfinite(value), value, np.inf)

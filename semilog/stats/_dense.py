@@ -112,7 +112,9 @@ class DenseSystem:
         kept = values > SINGULAR * largest
         root = vectors * np.where(kept, values**-0.5, 0)[:, None]
         conditions = np.where(kept, largest / values, 1)
-        for some in blocks(len(doubtful) * (n * q <= _MOST_REFINED), (n + p) * q + p * r):
+        if n * q > _MOST_REFINED:
+            doubtful = doubtful[:0]
+        for some in blocks(len(doubtful), (n + p) * q + p * r):
             k = doubtful[some]
             weak, sizes, turn = self._refine(vectors[k, :, :q], root[k, :, q:], which[k])
             kept[k, :q] = counts = sizes > SINGULAR * np.sqrt(largest[k])

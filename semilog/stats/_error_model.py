@@ -25,17 +25,17 @@ TIGHTEST = 1e30  # a concentration whose relative errors are rounding; an exact 
 def without_likelihood(fit: Fit, of_ratios: bool = False) -> list[str]:
     """Name whatever keeps a fit from being maximum likelihood under an error model."""
     modelled = [*SHAPES] if of_ratios else [*SHAPES, "squared", "poisson"]
-    return (
-        [f"loss={fit.loss.name!r}"] * (fit.loss.name not in modelled)
-        + ["prediction_bounds"] * fit.has("prediction_bounds")
-        + fit.penalties
-    )
+    obstacles = [] if fit.loss.name in modelled else [f"loss={fit.loss.name!r}"]
+    if fit.has("prediction_bounds"):
+        obstacles.append("prediction_bounds")
+    return obstacles + fit.penalties
 
 
 def require_likelihood(fit: Fit, purpose: str, of_ratios: bool = False) -> None:
     if obstacles := without_likelihood(fit, of_ratios):
+        likelihood = "a likelihood of relative errors" if of_ratios else "a likelihood"
         raise ValueError(
-            f"{purpose} needs a likelihood{' of relative errors' * of_ratios}, and a fit with "
+            f"{purpose} needs {likelihood}, and a fit with "
             f"{' and '.join(obstacles)} has none here. The default standard errors, conf_int and "
             "fitted_interval need none."
         )

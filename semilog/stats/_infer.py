@@ -107,7 +107,9 @@ def _positions(coefficients: Any, names: list[Any] | None, p: int) -> Any:
         if by_position and isinstance(item, Integral) and -p <= int(item) < p:
             return int(item) % p
         if len(found := places.get(item, [])) != 1:
-            known = [f"a position below {p}"] * by_position + ["one column's name"] * bool(places)
+            known = [f"a position below {p}"] if by_position else []
+            if places:
+                known.append("one column's name")
             raise ValueError(f"coefficients has {item!r}, which is not {' or '.join(known)}.")
         return found[0]
 

@@ -226,7 +226,8 @@ class Inference:
             return values[..., k] if fit.batched else values
 
         target = "" if fit.targets is None else f": {fit.targets[k]}"
-        heading = [f"Problem {k} of {len(fit.y)}{target}"] * fit.batched + [
+        heading = [f"Problem {k} of {len(fit.y)}{target}"] if fit.batched else []
+        heading += [
             f"Loss: {fit.loss.name}   Covariance: {_METHODS[self.method]}",
             f"Observations: {pick(self.n_obs):.10g}   "
             f"Residual degrees of freedom: {round(float(pick(self.df_resid)), 1):.10g}",

@@ -173,7 +173,9 @@ class IterativeSystem:
         V = V if isinstance(V, np.ndarray) else V.toarray()
         right, sums = np.zeros((count, m, p)), np.zeros((2, count, m))
         identified, unchecked = np.zeros((2, count, m), bool)
-        for k in range(count if m else 0):
+        if not m:
+            return Spread(right, ~identified, unchecked, sums)
+        for k in range(count):
             G, identified[k] = self._solve_each(k, V.T)
             images, variances, one = self.fit.X @ G, abs(np.vecdot(V, G.T)), slice(k, k + 1)
             right[k] = G.T

@@ -168,7 +168,8 @@ def _moment(sign: int, order: int, c: Floats, kappa: Floats) -> Floats:
     centred = np.where(mean > 0.5, offsets - average(offsets, 1), powers - mean)
     moment = average(centred, order) if order > 1 else mean
     if order > 2:
-        return moment / average(centred, 2) ** (order / 2) - 3 * (order == 4)
+        standardised = moment / average(centred, 2) ** (order / 2)
+        return standardised - 3 if order == 4 else standardised  # the excess over a normal law's
     return np.log(moment)
 
 

@@ -82,7 +82,8 @@ def tally(images: Floats, curvatures: Floats, slack: Floats, repeats: Floats) ->
     top = d.argmax(axis=2, keepdims=True)
     largest = np.take_along_axis(d, top, 2)[..., 0]
     np.put_along_axis(d, top, 0, 2)
-    single = np.take_along_axis(shared * (repeats <= 1), top[..., 0], 1)  # a repeat ties with it
+    alone = np.where(repeats <= 1, shared, 0)  # a repeat ties with the largest
+    single = np.take_along_axis(alone, top[..., 0], 1)
     return np.stack([inflation, squares - largest * (largest - d.max(axis=2)) * single])
 
 

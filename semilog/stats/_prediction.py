@@ -20,7 +20,7 @@ def fitted(covariance: Covariance, X: Any, alpha: float, offset: Any) -> Floats:
     offset = fit.option_for_new_rows("offset", offset, n, 0.0)
     lower, upper = fit.reachable()
     out = np.empty((2, 2, k, n))
-    size = max(k * p, fit.y.shape[1] * (p > DENSE_LIMIT))
+    size = max(k * p, fit.y.shape[1]) if p > DENSE_LIMIT else k * p
     for part in blocks(n, size, min(max(CACHE, 1024 * size), 2**21)):
         V = X[part]
         errors = covariance.errors(V)

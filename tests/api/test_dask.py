@@ -1,6 +1,5 @@
 """Dask arrays give the answers and the errors of arrays in memory."""
 
-import inspect
 import os
 import pickle
 import signal
@@ -30,6 +29,7 @@ from solver_helpers import (
 import semilog
 from semilog._backends.dask.block import Block
 from semilog._backends.dask.graphs import Resident
+from semilog._solve import solve_by
 
 X, Y, THETA = make_problem(60, 6, density=0.6)
 _, YS, THETAS = make_problem(60, 6, density=0.6, k=7)
@@ -109,7 +109,7 @@ def test_every_loss_with_options(loss, route):
     )
     lazy = {name: blocks(options[name], 23) for name in options.keys() & {"weights", "offset"}}
     problem = semilog.Problem(csr_blocks(X, (31, 6)), blocks(Y, 13), **options | lazy)
-    assert_minimum(problem.solve(_route=route), X, Y, **options)
+    assert_minimum(solve_by(route, problem), X, Y, **options)
 
 
 @pytest.mark.parametrize("loss", ["squared", "linex"])
@@ -136,7 +136,7 @@ def test_starts_that_need_relaxing():
 def test_banded_hessian(options, route):
     A = sparse.diags_array([1.0, 2, 1], offsets=[0, 1, 2], shape=(198, 200)).toarray()
     y = A @ np.random.default_rng(0).lognormal(size=200) + 0.1 * np.sin(np.arange(198))
-    result = semilog.Problem(csr_blocks(A, (70, 200)), y, l1=0.01, **options).solve(_route=route)
+    result = solve_by(route, semilog.Problem(csr_blocks(A, (70, 200)), y, l1=0.01, **options))
     assert result.converged
     assert_allclose(result.loss, semilog.solve(A, y, l1=0.01, **options).loss, rtol=1e-8)
 
@@ -213,14 +213,16 @@ def test_solve_reads_y_once_and_reports_its_first_fault(controls):
         semilog.solve(X, da.from_array(changed(YS, (9, [3, 6]), 0), (-1, 2)), **controls)
 
 
-def test_a_subclass_never_loads_a_dask_matrix_whole():
-    with pytest.raises(TypeError, match=r"X is a Dask array.*semilog\.Problem itself"):
-        type("Mine", (semilog.Problem,), {})(blocks(X), Y)
+def test_a_subclass_takes_dask_arrays():
+    class Mine(semilog.Problem):
+        def __init__(self, name, *arrays):
+            super().__init__(*arrays)
 
-
-def test_choosing_a_class_leaves_the_signature():
-    assert isinstance(semilog.Problem(y=Y, X=blocks(X)).predict(THETA), da.Array)
-    assert "prediction_bounds" in inspect.signature(semilog.Problem).parameters
+    for X_given, y_given, y in (blocks(X), Y, Y), (X, da.from_array(YS, (-1, 2)), YS):
+        problem = Mine("mine", X_given, y_given)
+        result = problem.solve()
+        assert_same_fit(result, semilog.solve(X, y))
+        assert isinstance(problem.predict(result.theta), da.Array)
 
 
 def test_chunks_that_are_not_as_declared():
@@ -305,7 +307,7 @@ def test_blocks_that_forget_everything_give_the_same_bits(
 
     def solve():
         problem = semilog.Problem(csr_blocks(A, (20, 25)), y)
-        return problem.solve(theta0=start, _route=route)
+        return solve_by(route, problem, theta0=start)
 
     expected, answer = solve(), Block.answer
     monkeypatch.setattr(
@@ -363,7 +365,7 @@ class TestCluster:
         result = problem.solve()
         assert_same_fit(result, semilog.solve(X, Y, weights=ROWS))
         assert_close(problem.predict(result.theta).compute(), X @ result.theta)
-        held = client.who_has(client.futures_of(problem._rows.blocks.items))
+        held = client.who_has(client.futures_of(problem._backend.rows.blocks.items))
         assert len(held) == 20
         assert all(held.values())
 
@@ -394,7 +396,7 @@ class TestCluster:
 
         def kill(progress):
             if progress.n_iter == 1:
-                held = client.who_has(client.futures_of(problem._rows.blocks.items))
+                held = client.who_has(client.futures_of(problem._backend.rows.blocks.items))
                 worker = next(iter(held.values()))[0]
                 killed.append(client.run(os.getpid, workers=[worker])[worker])
                 os.kill(killed[0], signal.SIGKILL)

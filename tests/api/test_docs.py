@@ -1,21 +1,23 @@
 """The examples in the README, the manual and the docstrings give the output that they show."""
 
 import doctest
-import pkgutil
 from importlib import import_module
 from pathlib import Path
 
 import matplotlib
 import pytest
 
-import semilog
-
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.rst", *sorted((ROOT / "docs").glob("*.rst"))]
+
+
+def with_examples(paths):
+    return sorted(path for path in paths if ">>> " in path.read_text("utf-8"))
+
+
+PAGES = with_examples([ROOT / "README.rst", *(ROOT / "docs").glob("*.rst")])
 MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(semilog.__path__, "semilog.")
-    if not module.name.startswith("semilog._core")  # some need a CPU that this one may not be
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in with_examples((ROOT / "semilog").rglob("*.py"))
 ]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -31,9 +33,12 @@ def test_page(page):
     outcome = doctest.testfile(
         str(page), module_relative=False, optionflags=FLAGS, encoding="utf-8", verbose=False
     )
+    assert outcome.attempted
     assert not outcome.failed
 
 
-@pytest.mark.parametrize("name", ["semilog", *MODULES])
+@pytest.mark.parametrize("name", MODULES)
 def test_docstrings(name):
-    assert not doctest.testmod(import_module(name), optionflags=FLAGS, verbose=False).failed
+    outcome = doctest.testmod(import_module(name), optionflags=FLAGS, verbose=False)
+    assert outcome.attempted
+    assert not outcome.failed

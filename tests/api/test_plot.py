@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
@@ -107,8 +108,8 @@ def test_convergence_marks_each_phase():
 def test_observed_fitted_marks_the_outlier_and_skips_rows_that_do_not_count():
     X, y = simulated()
     y[17], y[3] = y[17] / 20, np.nan
-    problem = Problem(X, y, invalid="omit")
-    problem._labels = [f"$row_{i}^^$" for i in range(len(y))]
+    labels = [f"$row_{i}^^$" for i in range(len(y))]
+    problem = Problem(X, pd.Series(y, labels), invalid="omit")
     result = problem.solve()
     ax = plot.observed_fitted(problem, result, n_marked=2)
     assert_allclose(ax.lines[0].get_data(), np.delete([X @ result.theta, y], 3, axis=1))

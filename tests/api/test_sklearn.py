@@ -14,6 +14,7 @@ from sklearn.utils import estimator_checks
 from solver_helpers import KNOWN_ANSWERS, X4, Y4, assert_close, make_problem, run_python
 
 import semilog
+from semilog._solve import solve_by
 from semilog._validation.matrices import WithOnes
 from semilog.sklearn import LeastRectanglesRegressor, mean_semilog_loss, semilog_scorer
 
@@ -94,7 +95,7 @@ def test_ones_that_are_not_stored_act_as_stored_ones(n, p, density, convert, rou
     expected = semilog.Problem(np.c_[X, np.ones(n)], y)
     assert_close(found.gradient(theta), expected.gradient(theta))
     assert_close(found.hessian(theta), expected.hessian(theta))
-    result = found.solve(_route=route)
+    result = solve_by(route, found)
     assert result.converged
     assert_allclose(result.loss, expected.solve().loss, rtol=2e-8, atol=1e-14 * n)
 

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator
 
 import semilog
 from semilog import reference
+from semilog._solve import solve_by
 
 
 def as_csr(X, index_type):
@@ -27,8 +28,8 @@ def as_operator(X):
     return opaque(np.where(np.abs(X) < 1e199, X, 0))
 
 
-def single(case, convert=np.ascontiguousarray, **controls):
-    return semilog.Problem(convert(case.X), case.y, **case.options).solve(**controls)
+def single(case, convert=np.ascontiguousarray, route=None, **controls):
+    return solve_by(route, semilog.Problem(convert(case.X), case.y, **case.options), **controls)
 
 
 def neighbour(case, share):
@@ -67,5 +68,5 @@ DEFAULT = {
 }
 # The solver picks its method by cost, so problems this small would meet only one of them.
 METHODS = "active_set", "qr", "interior", "matrix_free"
-FORCED = {name: partial(single, _route=name) for name in METHODS}
+FORCED = {name: partial(single, route=name) for name in METHODS}
 ROUTES = DEFAULT | FORCED | {"reference": numpy_twin}

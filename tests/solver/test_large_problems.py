@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, nnls
 
 import semilog
+from semilog._solve import solve_by
 
 LOSSES = ["semilog", "modified", "squared", "relative", "reverse_entropy", "poisson", "linex"]
 
@@ -63,7 +64,7 @@ def test_scattered_matrix_agrees_with_the_interior_method(loss, option):
     X = scattered(rng, 2500, 700, 8)
     y = observe(rng, X)
     problem = semilog.Problem(X, y, loss=loss, **options_named(option, rng, y, 700))
-    assert_same_minimum(problem.solve(), problem.solve(tol=1e-10, _route="interior"))
+    assert_same_minimum(problem.solve(), solve_by("interior", problem, tol=1e-10))
 
 
 @pytest.mark.parametrize("option", [name for name in OPTIONS if name != "smooth"])
@@ -72,7 +73,7 @@ def test_shuffled_band_agrees_with_the_band_in_order(option):
     X, order = blur(2000, 8), rng.permutation(2000)
     y = observe(rng, X)
     options = options_named(option, rng, y, 2000)
-    best = semilog.Problem(X, y, **options).solve(tol=1e-10, _route="interior")
+    best = solve_by("interior", semilog.Problem(X, y, **options), tol=1e-10)
     assert_same_minimum(semilog.solve(X[:, order], y, **options), best)
 
 
@@ -141,9 +142,9 @@ def test_columns_that_rejoin_the_working_set_get_a_true_diagonal():
     X = 5 * blur(15000, 8)
     y = X @ (rng.lognormal(0, 1, 15000) * (rng.random(15000) < 0.05))
     problem = semilog.Problem(X, y * rng.lognormal(0, 1e-4, 15000), loss="poisson", n_threads=1)
-    result = problem.solve(_route="matrix_free")
+    result = solve_by("matrix_free", problem)
     assert result.converged
-    assert_allclose(result.loss, problem.solve(_route="interior").loss, rtol=1e-4)
+    assert_allclose(result.loss, solve_by("interior", problem).loss, rtol=1e-4)
 
 
 def test_a_box_with_rows_a_billion_times_narrower_than_the_rest_is_entered():
@@ -173,7 +174,7 @@ def hidden_trade(seed):
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
 def test_matrix_free_steps_are_not_fooled_by_a_hidden_trade(seed):
     X, y = hidden_trade(seed)
-    best = semilog.Problem(X, y).solve(_route="active_set", tol=1e-11).loss
+    best = solve_by("active_set", semilog.Problem(X, y), tol=1e-11).loss
     for matrix in X, opaque(X):
-        result = semilog.Problem(matrix, y).solve(_route="matrix_free", max_iter=400)
+        result = solve_by("matrix_free", semilog.Problem(matrix, y), max_iter=400)
         assert result.loss - best <= (1e-8 * best if result.converged else result.gap)

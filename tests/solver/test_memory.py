@@ -2,7 +2,6 @@
 
 import resource
 import warnings
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from semilog._core.csr import CsrMatrix
 from semilog._core.host import MEMORY
 from semilog._core.model import Model, RowLoss
 from semilog._core.objective import Objective
+from semilog._solve import solve_by
 
 
 def interrupt(state):
@@ -27,20 +27,24 @@ def test_a_hundred_thousand_solves_leak_nothing():
     warnings.simplefilter("ignore", semilog.ConvergenceWarning)
     X, y = np.array(X4, float), np.array(Y4, float)
     problems = [(X, y)] * 4
-    calls = [
-        *[lambda: semilog.solve(X, y)] * 2,
-        lambda: semilog.solve(X, -y),
-        lambda: semilog.solve(X, y, max_iter=0),
-        lambda: semilog.solve(X, y, callback=interrupt),
-        lambda: semilog.solve(X, X + 1, total=4),
-        lambda: semilog.solve_many(problems),
-        lambda: semilog.Problem(X, y).solve(_route="interior"),
+    Status = semilog.Status
+    calls = [  # each with the outcome that it must have
+        *[(lambda: semilog.solve(X, y).status, Status.CONVERGED)] * 2,
+        (lambda: semilog.solve(X, -y), ValueError),
+        (lambda: semilog.solve(X, y, max_iter=0).status, Status.MAX_ITER),
+        (lambda: semilog.solve(X, y, callback=interrupt), KeyboardInterrupt),
+        (lambda: semilog.solve(X, X + 1, total=4).status.max(), Status.CONVERGED),
+        (lambda: semilog.solve_many(problems)[-1].status, Status.CONVERGED),
+        (lambda: solve_by("interior", semilog.Problem(X, y)).status, Status.CONVERGED),
     ]
     memory = []
     for _ in range(5):
-        for call in calls * 2500:
-            with suppress(ValueError, KeyboardInterrupt):
-                call()
+        for call, expected in calls * 2500:
+            try:
+                outcome = call()
+            except (ValueError, KeyboardInterrupt) as error:
+                outcome = type(error)
+            assert outcome == expected
         memory.append(megabytes("VmRSS"))
     assert memory[-1] - memory[1] < 1  # one small object lost by each call would be 2
 
@@ -102,7 +106,7 @@ def scramble(X):
 def use_every_way(problem, theta):
     problem.hessian(theta), problem.hessp(theta, theta), problem.predict(theta)
     for route in None, "active_set", "interior", "matrix_free":
-        problem.solve(max_iter=20, _route=route)
+        solve_by(route, problem, max_iter=20)
 
 
 @isolated
@@ -158,7 +162,7 @@ def test_other_changes_to_shared_arrays_never_crash():
             given |= {"lower": theta / 9, "upper": theta * 9, "prior": theta.copy()}
             problem = semilog.Problem(**given, prior_weight=1)
             (given["X"].data if name == "X" else given[name])[::2] = value
-            problem._workspaces.clear()  # as for a second thread, which reads everything anew
+            problem._backend._workspaces.clear()  # as for a second thread, which reads anew
             use_every_way(problem, theta)
 
 

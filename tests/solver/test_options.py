@@ -1,5 +1,7 @@
 """Combinations of problem options, against CVXPY and SciPy, and those that must be refused."""
 
+import inspect
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -164,6 +166,26 @@ def test_a_held_coefficient_is_exact(options, held):
 )
 def test_neutral_options_change_nothing(options):
     assert_minimum(semilog.solve(X4, Y4, **options), X4, Y4)
+
+
+@pytest.mark.parametrize("convert", [lambda x: x, np.float64, np.array, lambda x: np.full(6, x)])
+def test_stating_the_defaults_changes_no_bit(convert):
+    X, y, _ = make_problem(40, 6)
+    stated = {
+        name: parameter.default
+        for function in (semilog.Problem, semilog.Problem.solve)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY
+    }
+    stated |= {name: convert(stated[name]) for name in ("lower", "upper", "l1")}
+    found = semilog.solve(X, y, **stated | {"l2": 0.0, "tol": np.float64(stated["tol"])})
+    plain = semilog.solve(X, y)
+    assert (found.theta.tobytes(), found.gap) == (plain.theta.tobytes(), plain.gap)
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(TypeError, match=r"unexpected keyword argument 'weight'.* weights,"):
+        semilog.solve(X4, Y4, weight=None)
 
 
 def test_a_sparse_l2_operator():

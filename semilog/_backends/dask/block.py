@@ -16,7 +16,7 @@ from semilog._core.matrix import Matrix
 from semilog._core.model import Model, RowLoss
 from semilog._core.sharing import protect
 from semilog._validation.arrays import Floats, real_array, unwrapped
-from semilog._validation.diagnosis import column_of
+from semilog._validation.diagnosis import dropped, rows_of
 from semilog._validation.matrices import (
     LARGEST,
     Unusable,
@@ -32,6 +32,7 @@ from semilog.losses import SmoothLoss
 
 #: In place of theta: the quadratic model about a perfect fit.
 LINEARISED = b""
+_WORK_BYTES = 24  # for each row: two predictions and a curvature
 
 
 class State(NamedTuple):
@@ -64,21 +65,27 @@ def first_error(refusals: list[Refusal]) -> Exception:
 
 
 def make_block(
-    chunks: Sequence[Any], y: Any, given: dict[str, Any], loss: SmoothLoss, omit: bool, shape: Shape
+    chunks: Sequence[Any],
+    y: Any,
+    given: dict[str, Any],
+    loss: SmoothLoss,
+    omit: bool,
+    shape: Shape,
+    first_row: int,
 ) -> "Block | Refusal":
     """Check a block as a problem in memory is checked. `chunks` lie side by side in X."""
-    first_row, signed = shape.origin[0], loss.signed_matrix
+    signed = loss.signed_matrix
     try:
         matrix, y = _side_by_side(chunks), real_array("y", y, keep_float32=True)
-        declared = (shape.n_rows, shape.n_problems)[: 1 + (shape.n_problems is not None)]
+        declared = (shape.n_rows,) if shape.n_problems is None else (shape.n_rows, shape.n_problems)
         found = (matrix.n_rows, matrix.n_cols), y.shape
         if found != ((shape.n_rows, shape.n_cols), declared):
             raise ValueError(
                 f"The chunks of X and y that begin in row {first_row} have shapes {found}, which "
                 "is not what the arrays declare. Call compute_chunk_sizes() on them."
             )
-        options = row_options(given, loss, shape)
-        y = screen_rows(matrix, y, options, loss, omit, shape.origin)
+        options = row_options(given, shape)
+        y = screen_rows(matrix, y, options, loss, omit, (first_row, 0))
     except (TypeError, ValueError) as error:
         return Refusal(error.with_traceback(None))  # which would keep the chunks alive
     wild = None
@@ -139,7 +146,9 @@ class Block:
         """Dask reads this to keep tasks with their blocks."""
         X = self.matrix
         parts = [X.data, X.indices, X.indptr] if isinstance(X, CsrMatrix) else [X.array]
-        return sum(a.nbytes for a in (*parts, self.y, *self.options.values())) + 24 * X.n_rows
+        return (
+            sum(a.nbytes for a in (*parts, self.y, *self.options.values())) + _WORK_BYTES * X.n_rows
+        )
 
     def answer(self, state: State, questions: dict[str, tuple[Any, ...]]) -> Answer:
         """Call some of the methods below, each with its arguments, and join what they return."""
@@ -233,19 +242,14 @@ class Block:
     def faulty_rows(self, state: State, theta: Floats | None, most: int) -> Answer:
         """The first rows that are invalid or, given theta, are outside their prediction bounds."""
         self.load(state)
-        fields = {
-            name: column_of(values, state.problem, len(self.y), 0)
-            for name, values in (self.options | {"y": self.y}).items()
-        }
-        kept = fields["kept"] = evaluation.row_weights(self.term.objective)
+        kept = evaluation.row_weights(self.term.objective)
+        rows = rows_of(self.y, self.options, state.problem, kept, self.first_row)
         if theta is None:
-            faulty = (fields.get("weights", 1) > 0) & (kept == 0)
+            faulty = dropped(rows)
         else:
-            mu = fields["prediction"] = self.predict(state, theta)["rows"]
-            faulty = (kept > 0) & ~((fields["low"] < mu) & (mu < fields["high"]))
-        rows = np.flatnonzero(faulty)[:most]
-        sample = {name: [values[rows]] for name, values in fields.items()}
-        return sample | {"row": [self.first_row + rows]}
+            mu = rows["prediction"] = self.predict(state, theta)["rows"]
+            faulty = (kept > 0) & ~((rows["low"] < mu) & (mu < rows["high"]))
+        return {name: [values[faulty][:most]] for name, values in rows.items()}
 
     def _visit(self, point: Any, stage: int, with_gradient: bool = False) -> Answer:
         theta = None if point == LINEARISED else np.frombuffer(point).copy()

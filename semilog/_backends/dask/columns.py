@@ -11,8 +11,10 @@ import numpy as np
 from dask import delayed
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from semilog._arguments import Arguments
+from semilog._backends.base import Backend
 from semilog._backends.dask.graphs import (
     Scheduler,
     cut,
@@ -21,48 +23,51 @@ from semilog._backends.dask.graphs import (
     spans,
     with_known_chunks,
 )
+from semilog._backends.memory import InMemory
 from semilog._controls import Controls
 from semilog._core import driver
-from semilog._core.model import Model, RowLoss
-from semilog._problem import Problem, Space, _shape_error
+from semilog._core.model import Model
 from semilog._result import Result, batch_result
 from semilog._validation.arrays import Floats
+from semilog._validation.diagnosis import shape_error
 from semilog._validation.matrices import as_matrix
 from semilog._validation.options import Shape, column_options
 
+#: Between updates of a progress bar. With four for each core, few cores idle at the end.
+_WATCHED_TASKS = 4 * CPU_COUNT
 
-class ColumnBlockProblem(Problem):
+
+class ColumnBlocks(Backend):
     """Each block is an ordinary batch, read afresh for each call: y need not fit in memory."""
 
-    def _take(
-        self, X: Any, y: Any, given: dict[str, Any], row_loss: RowLoss, threads: int, invalid: str
-    ) -> None:
-        n_threads = self._arguments[4]
-        matrix, y = as_matrix("X", X, threads, self._loss.signed_matrix), with_known_chunks(y)
+    def __init__(self, arguments: Arguments) -> None:
+        X, given, loss, threads = arguments.X, arguments.given, arguments.loss, arguments.threads
+        matrix, y = as_matrix("X", X, threads, loss.signed_matrix), with_known_chunks(arguments.y)
         if len(y) != matrix.n_rows:
-            raise _shape_error(matrix.n_rows, y.shape)
-        self._y, self._batched = y, True
+            raise shape_error(matrix.n_rows, y.shape)
+        self.arguments, self.y, self.batched = arguments, y, True
         shape = Shape(matrix.n_rows, matrix.n_cols, y.shape[1])
         fields = row_fields(given, shape)
-        self._options = column_options(given, shape, threads)
-        self._model = Model(SimpleNamespace(n_cols=shape.n_cols), None, row_loss, y.shape[1], 1, {})
+        self.options = column_options(given, shape, threads)
+        sized = SimpleNamespace(n_cols=shape.n_cols)  # the blocks have their own models
+        self.model = Model(sized, None, arguments.row_loss, y.shape[1], 1, {})
         # An operator's Python code is only ever called from one thread.
-        self._scheduler = Scheduler(1 if hasattr(X, "matvec") else n_threads)
+        self._scheduler = Scheduler(1 if hasattr(X, "matvec") else arguments.n_threads)
 
         if y.numblocks[0] > 1 and y.size:  # whole columns would make its chunks that much larger
             y = y.rechunk((-1, max(1, max(y.chunks[1]) // y.numblocks[0])))
         self._sizes = sizes = tuple(filter(None, y.chunks[1])) or (0,)
-        fields |= {name: self._options[name] for name in self._options.keys() & given.keys()}
+        fields |= {name: self.options[name] for name in self.options.keys() & given.keys()}
         shared = delayed((X, given.get("l2_operator")), traverse=False)
         self._blocks = [
-            delayed(_Recipe)(shared, part, self._loss, invalid, options, start)
+            delayed(_Recipe)(shared, part, loss, arguments.invalid, options, start)
             for part, options, (start, _) in zip(
                 cut(y, 1, sizes), cut_each(fields, 1, sizes), spans(sizes), strict=True
             )
         ]
-        self._check()
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Read every block, and raise the first error."""
         _raise_first(self._scheduler.compute(self._tasks(partial(_or_error, _Recipe.check))))
 
     def _tasks(self, function: Callable[..., Any], *arrays: Any) -> list[Delayed]:
@@ -70,7 +75,7 @@ class ColumnBlockProblem(Problem):
         pieces = (cut(array, 1, self._sizes) for array in arrays)
         return [delayed(function)(*each) for each in zip(self._blocks, *pieces, strict=True)]
 
-    def _run(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
+    def solve(self, controls: Controls, start: NDArray[Any] | None, bar: Any) -> Result:
         max_time, observer = controls.max_time, controls.observer
         deadline = None if max_time is None else time.time() + max_time
         solve = partial(_Recipe.solve, controls=controls, deadline=deadline)
@@ -90,7 +95,7 @@ class ColumnBlockProblem(Problem):
                 bar.update(self._sizes[k])
         _raise_first(parts)
         thetas, outcomes = zip(*parts, strict=True)
-        return batch_result(np.hstack(thetas), np.concatenate(outcomes), self._names, None)
+        return batch_result(np.hstack(thetas), np.concatenate(outcomes), self.arguments.names, None)
 
     def _as_finished(self, tasks: list[Delayed], watched: bool) -> Iterator[tuple[int, Any]]:
         client = self._scheduler.client
@@ -100,48 +105,39 @@ class ColumnBlockProblem(Problem):
             places = {future: k for k, future in enumerate(client.compute(tasks))}
             yield from ((places[future], future.result()) for future in as_completed(places))
             return
-        step = 4 * CPU_COUNT if watched else len(tasks)
+        step = _WATCHED_TASKS if watched else len(tasks)
         for first in range(0, len(tasks), step):
             yield from enumerate(self._scheduler.compute(tasks[first : first + step]), first)
 
-    def _gather(self, name: str, space: Space, **vectors: Any) -> tuple[Any, ...]:
-        arrays = (self._vector(*each) for each in vectors.items())
-        return self._scheduler.compute(
-            self._tasks(partial(_Recipe.call, name=name, space=space), *arrays)
-        )
+    def _gather(self, name: str, log: bool, *arrays: Floats) -> tuple[Any, ...]:
+        call = partial(_Recipe.call, name=name, log=log)
+        return self._scheduler.compute(self._tasks(call, *arrays))
 
-    def loss(self, theta: ArrayLike, space: Space = "theta") -> Any:
-        return np.concatenate(self._gather("loss", space, theta=theta))
+    def loss(self, theta: Floats, log: bool) -> Floats:
+        return np.concatenate(self._gather("loss", log, theta))
 
-    def loss_and_gradient(self, theta: ArrayLike, space: Space = "theta") -> tuple[Any, Floats]:
-        values, gradients = zip(*self._gather("loss_and_gradient", space, theta=theta), strict=True)
+    def loss_and_gradient(self, theta: Floats, log: bool) -> tuple[Floats, Floats]:
+        values, gradients = zip(*self._gather("loss_and_gradient", log, theta), strict=True)
         return np.concatenate(values), np.hstack(gradients)
 
-    def hessian(self, theta: ArrayLike, space: Space = "theta") -> Any:
-        return np.concatenate(self._gather("hessian", space, theta=theta), axis=-1)
+    def hessian(self, theta: Floats, log: bool) -> Floats:
+        return np.concatenate(self._gather("hessian", log, theta), axis=-1)
 
-    def hessp(self, theta: ArrayLike, v: ArrayLike, space: Space = "theta") -> Floats:
-        return np.hstack(self._gather("hessp", space, theta=theta, v=v))
+    def hessp(self, theta: Floats, v: Floats, log: bool) -> Floats:
+        return np.hstack(self._gather("hessp", log, theta, v))
 
-    def predict(self, theta: ArrayLike) -> Any:
+    def predict(self, theta: Floats) -> da.Array:
         return self._by_row("predict", theta)
 
-    def row_losses(self, theta: ArrayLike) -> Any:
+    def row_losses(self, theta: Floats) -> da.Array:
         return self._by_row("row_losses", theta)
 
-    def _by_row(self, name: str, theta: ArrayLike) -> da.Array:
-        tasks = self._tasks(partial(_Recipe.call, name=name), self._vector("theta", theta).copy())
+    def _by_row(self, name: str, theta: Floats) -> da.Array:
+        tasks = self._tasks(partial(_Recipe.call, name=name), theta.copy())
         return da.hstack([
-            da.from_delayed(task, (len(self._y), size), float)
+            da.from_delayed(task, (len(self.y), size), float)
             for task, size in zip(tasks, self._sizes, strict=True)
         ])  # fmt: skip
-
-
-class UncheckedColumns(ColumnBlockProblem):
-    """For `semilog.solve`: y is read once, as the task that solves a block also checks it."""
-
-    def _check(self) -> None:
-        pass
 
 
 def _or_error(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -158,16 +154,8 @@ def _raise_first(outcomes: Iterable[Any]) -> None:
             raise outcome
 
 
-class _Part(Problem):
-    """Some columns of the batch, whose errors number them as in the whole."""
-
-    def __init__(self, first: int, X: Any, y: Any, **options: Any) -> None:
-        self._first_problem = first
-        super().__init__(X, y, **options)
-
-
 class _Recipe:
-    """The arguments of one block's Problem, on a worker."""
+    """The arguments of one block's batch, on a worker."""
 
     def __init__(
         self, shared: Any, y: Any, loss: Any, invalid: Any, options: dict[str, Any], first: int
@@ -178,10 +166,12 @@ class _Recipe:
             for name, value in options.items()
         }
         self.first = first
-        self.make = partial(
-            _Part, first, X, y, loss=loss, invalid=invalid, l2_operator=l2_operator, n_threads=1,
-            **options,
-        )  # fmt: skip
+        self._arguments = partial(
+            Arguments, X, y, loss, invalid, n_threads=1, l2_operator=l2_operator, **options
+        )
+
+    def make(self) -> InMemory:
+        return InMemory(self._arguments(), exposed=True, first_problem=self.first)
 
     def check(self) -> None:
         self.make()
@@ -196,7 +186,7 @@ class _Recipe:
             assert observer is not None
             return observer(*progress[:-1], self.first + progress[-1])
 
-        model = self.make()._model
+        model = self.make().model
         left = None if deadline is None else max(0.0, deadline - time.time())
         own = controls._replace(max_time=left, observer=observer and observe)
         return driver.solve_batch(model, own, start, None)

@@ -16,7 +16,8 @@ from semilog.losses import SmoothLoss
 # Nanoseconds, as the solver's costs are. They are fixed, so that the same chunks take the same
 # steps on any scheduler.
 _TASK = 2e6  # to schedule a task
-_BYTE = 1.0  # to send a byte
+_DOUBLE = 8.0  # to send a double
+_ROUND_TRIP = 4 * _TASK  # to submit a graph and fetch its answer, besides its tasks
 _LARGE = 1 << 17  # doubles in an answer from which the driver takes only the final sum
 
 
@@ -46,10 +47,10 @@ class RemoteRows:
         n_blocks = len(blocks.items)
         self.hessian_size = n_cols * (self.reach + 1) - self.reach * (self.reach + 1) // 2
         costs = {
-            "diagonal": facts["pass_cost"] + n_blocks * 8 * n_cols * _BYTE,
-            "hessian": facts["gram_cost"] + n_blocks * 8 * self.hessian_size * _BYTE,
+            "diagonal": facts["pass_cost"] + n_blocks * n_cols * _DOUBLE,
+            "hessian": facts["gram_cost"] + n_blocks * self.hessian_size * _DOUBLE,
         }
-        latency = (4 + n_blocks) * _TASK
+        latency = _ROUND_TRIP + n_blocks * _TASK
         self.pass_cost, self.gram_cost = costs["diagonal"] + latency, costs["hessian"] + latency
         #: The questions that cost less to ask in vain than to ask in a round trip of their own.
         self.cheap = {name for name, cost in costs.items() if cost < latency}
