@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-if find_spec("semilog._core.dispatch") is None:
+if find_spec("semilog._core.api") is None:
     raise ImportError(
         f"semilog was imported from {__path__[0]}, which has no compiled core: this is the source "
         "folder, not an installed copy. Run `pip install .` in the clone, then start Python from "

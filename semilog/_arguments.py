@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from semilog._core.model import RowLoss
-from semilog._core.threads import max_threads
+from semilog._core.objective.model import RowLoss
+from semilog._core.runtime.threads import max_threads
 from semilog._validation.arrays import whole_number
 from semilog._validation.containers import is_wrapped
 from semilog._validation.labels import Axes

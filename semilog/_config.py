@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from semilog._core import dispatch, threads
 from semilog._core.api import version
+from semilog._core.runtime import dispatch, threads
 
 
 def show_config(mode: Literal["stdout", "dicts"] = "stdout") -> dict[str, Any] | None:

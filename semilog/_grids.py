@@ -6,7 +6,7 @@ from math import comb, prod
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._core.host import require_memory
+from semilog._core.runtime.host import require_memory
 from semilog._validation.arrays import whole_number
 
 _HIGHEST_ORDER = 1029  # whose binomial coefficients are floats

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from semilog._arguments import Arguments, effective
 from semilog._backends import make_backend
 from semilog._controls import DEFAULTS
-from semilog._core.model import Model
+from semilog._core.objective.model import Model
 from semilog._minimise import minimise
 from semilog._result import Result
 from semilog._validation.arrays import Floats

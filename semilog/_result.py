@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._core.driver import OUTCOME
+from semilog._core.methods.method import Algorithm
+from semilog._core.solver import outcome
+from semilog._core.solver.outcome import OUTCOME, RECORD, Phase, Remark, Uniqueness
 from semilog._result_version1 import migrate
 from semilog._saved import State, public, stamped, unstamped
 from semilog._validation.arrays import Floats, first_few
@@ -20,12 +22,12 @@ from semilog._validation.arrays import Floats, first_few
 class Status(IntEnum):
     """Why a solve ended."""
 
-    CONVERGED = 0
-    MAX_ITER = 1
-    MAX_TIME = 2
-    STOPPED = 3
-    STALLED = 4
-    NO_DATA = 5
+    CONVERGED = outcome.Status["CONVERGED"].value
+    MAX_ITER = outcome.Status["MAX_ITER"].value
+    MAX_TIME = outcome.Status["MAX_TIME"].value
+    STOPPED = outcome.Status["STOPPED"].value
+    STALLED = outcome.Status["STALLED"].value
+    NO_DATA = outcome.Status["NO_DATA"].value
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return getattr, (Status, self.name)
@@ -36,15 +38,22 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before it converged, and the user had not stopped it."""
 
 
-NO_ROWS, INFEASIBLE, OUT_OF_RANGE, NO_START, ROWS_FITTED, IMPRECISE = range(1, 7)
-OBSTACLES = {
-    NO_START: "No theta with a finite loss was found, though one may exist. Pass it as theta0.",
-    NO_ROWS: "No usable row is left: every row is invalid or has weight 0.",
-    INFEASIBLE: "No theta was found that keeps every prediction inside prediction_bounds.",
-    OUT_OF_RANGE: "y has values whose size is outside 1e-140 to 1e140. Change the units.",
-    ROWS_FITTED: "Converged: every row is fitted to within tol of its size, so theta solves a "
+REMARKS: dict[int, str] = {
+    Remark[
+        "NO_START"
+    ]: "No theta with a finite loss was found, though one may exist. Pass it as theta0.",
+    Remark["NO_ROWS"]: "No usable row is left: every row is invalid or has weight 0.",
+    Remark[
+        "INFEASIBLE"
+    ]: "No theta was found that keeps every prediction inside prediction_bounds.",
+    Remark["OUT_OF_RANGE"]: "y has values whose size is outside 1e-140 to 1e140. Change the units.",
+    Remark[
+        "ROWS_FITTED"
+    ]: "Converged: every row is fitted to within tol of its size, so theta solves a "
     "problem that near to this one.",
-    IMPRECISE: "Converged as far as the operator allows: its products are less precise than "
+    Remark[
+        "IMPRECISE_OPERATOR"
+    ]: "Converged as far as the operator allows: its products are less precise than "
     "float64, and hide more of the loss than tol.",
 }
 _MESSAGES = {
@@ -60,29 +69,24 @@ _MESSAGES = {
 _NOT_UNIQUE = (
     "The data do not pin theta down: others fit equally well. A prior would choose among them."
 )
-_UNIQUENESS = (False, True, None)  # by the core's codes 0, 1 and -1
+_UNIQUENESS = {
+    Uniqueness[name].value: unique
+    for name, unique in {"NOT_UNIQUE": False, "UNIQUE": True, "UNKNOWN": None}.items()
+}
 _STATUSES = tuple(Status)
 _fields_of = itemgetter(*OUTCOME.names or ())
-_RECORD = np.dtype([("phase", "i8"), ("loss", "f8"), ("optimality", "f8"), ("time", "f8")])
 
 # The core's codes may change, so files hold these words. Other fields are stored as they are.
 # A field that an older file lacks loads as None, and a column of the history as "" or NaN. So a
 # new coded field needs only a line here, in which some code has the word None (or "").
 _WORDS: dict[str, dict[int, Any]] = {
     "status": {status.value: status.name for status in Status},
-    "unique": {0: False, 1: True, -1: None},
-    "obstacle": {
-        0: None,
-        NO_ROWS: "no_rows",
-        INFEASIBLE: "infeasible",
-        OUT_OF_RANGE: "out_of_range",
-        NO_START: "no_start",
-        ROWS_FITTED: "rows_fitted",
-        IMPRECISE: "imprecise_operator",
-    },
+    "unique": _UNIQUENESS,
+    "remark": {remark.value: remark.name.lower() if remark else None for remark in Remark},
 }
 _HISTORY_WORDS: dict[str, tuple[str, ...]] = {
-    "phase": ("start", "descent", "newton"),
+    "phase": tuple(phase.name.removesuffix("_PHASE").lower() for phase in Phase),
+    "method": tuple(algorithm.name.lower() if algorithm else "" for algorithm in Algorithm),
 }
 
 
@@ -106,6 +110,10 @@ class Result:
         A proved upper bound on `loss` minus its minimum; ``inf`` where none can be proved.
     n_iter : int
         Iterations taken.
+    n_passes : int
+        Passes over X: each loss with its gradient, Hessian, or product with the Hessian is one.
+    n_factorisations : int
+        Cholesky and QR factors computed afresh, not counting their updates.
     n_omitted : int
         Rows dropped under ``invalid="omit"``.
     names : list or None
@@ -115,8 +123,9 @@ class Result:
     """
 
     __slots__ = (
-        "_obstacle", "_records", "_status", "_unique",
-        "gap", "loss", "n_iter", "n_omitted", "names", "optimality", "targets", "theta",
+        "_remark", "_records", "_status", "_unique",
+        "gap", "loss", "n_factorisations", "n_iter", "n_omitted", "n_passes", "names",
+        "optimality", "targets", "theta",
     )  # fmt: skip
 
     theta: Floats
@@ -124,12 +133,15 @@ class Result:
     optimality: Any
     gap: Any
     n_iter: Any
+    n_passes: Any
+    n_factorisations: Any
     n_omitted: Any
 
     def __init__(self, fields: Sequence[Any], names: list[Any] | None = None) -> None:
         (
-            self.theta, self.loss, self.optimality, self.gap, self.n_iter, self.n_omitted,
-            self._status, self._unique, self._obstacle, self._records,
+            self.theta, self.loss, self.optimality, self.gap, self.n_iter, self.n_passes,
+            self.n_factorisations, self.n_omitted, self._status, self._unique, self._remark,
+            self._records,
         ) = fields  # fmt: skip
         self.names = names
         self.targets: list[Any] | None = None
@@ -142,7 +154,7 @@ class Result:
     @property
     def converged(self) -> Any:
         """Whether the loss is within `tol` of its minimum."""
-        return self._status == 0
+        return self._status == Status.CONVERGED.value
 
     @property
     def unique(self) -> Any:
@@ -151,15 +163,15 @@ class Result:
         It is False only if another feasible theta has the same loss.
         """
         if self._records is None:
-            return np.array(_UNIQUENESS, object)[self._unique]
+            return _translate(self._unique, _UNIQUENESS, object)
         return _UNIQUENESS[self._unique]
 
     @property
     def message(self) -> Any:
         """The status in words, with what to do next."""
         if self._records is not None:
-            return _message(self._status, self._obstacle, self._unique)
-        codes = np.stack([self._status, self._obstacle, self._unique], axis=1)
+            return _message(self._status, self._remark, self._unique)
+        codes = np.stack([self._status, self._remark, self._unique], axis=1)
         kinds, which = np.unique(codes, axis=0, return_inverse=True)
         return np.array([_message(*kind) for kind in kinds.tolist()], object)[which.ravel()]
 
@@ -167,8 +179,10 @@ class Result:
     def history(self) -> NDArray[np.void] | None:
         """A row for the start and for each iteration, or None for a batch.
 
-        Its fields are ``phase`` ("start", "descent" or "newton"), ``loss``, ``optimality`` and
-        ``time`` (seconds since the solve began).
+        Its fields are ``phase`` ("start", "descent" or "newton"), ``method`` (what took the
+        step: "descent", "active_set", "qr", "interior", "lbfgs" or "conjugate_gradients", and ""
+        for the start), ``loss``, ``optimality`` and ``time`` (seconds since the solve began).
+        Steps that search for a start with a finite loss have the phase "start" and a loss of inf.
         """
         if self._records is None:
             return None
@@ -201,7 +215,7 @@ class Result:
         lines: dict[str, Any] = {}
         if self._records is None:
             lines["status"] = _tally(self._status)
-            if count := np.count_nonzero(self._unique == 0):
+            if count := np.count_nonzero(self._unique == Uniqueness["NOT_UNIQUE"]):
                 lines["message"] = f"In {count} of them: {_NOT_UNIQUE}"
             fields = ["theta", "loss", "gap", "n_iter"]
         else:
@@ -237,16 +251,16 @@ def _translate(values: Any, table: dict[Any, Any], dtype: Any) -> Any:
 
 
 def _history_columns(buffer: bytes) -> dict[str, NDArray[Any]]:
-    records = np.frombuffer(buffer, _RECORD)
-    columns = {name: records[name] for name in _RECORD.names or ()}
+    records = np.frombuffer(buffer, RECORD)
+    columns = {name: records[name] for name in RECORD.names or ()}
     return columns | {
         name: np.array(words)[records[name]] for name, words in _HISTORY_WORDS.items()
     }
 
 
 def _history_records(columns: dict[str, NDArray[Any]]) -> bytes:
-    records = np.zeros(len(columns["loss"]), _RECORD)
-    for name in _RECORD.names or ():
+    records = np.zeros(len(columns["loss"]), RECORD)
+    for name in RECORD.names or ():
         if name in _HISTORY_WORDS:
             records[name] = [_HISTORY_WORDS[name].index(word) for word in columns.get(name, [""])]
         else:
@@ -254,11 +268,11 @@ def _history_records(columns: dict[str, NDArray[Any]]) -> bytes:
     return records.tobytes()
 
 
-def _message(status: int, obstacle: int, unique: int) -> str:
-    message = OBSTACLES[obstacle] if obstacle else _MESSAGES[_STATUSES[status]]
-    if obstacle == NO_START and status != Status.STALLED:
+def _message(status: int, remark: int, unique: int) -> str:
+    message = REMARKS[remark] if remark else _MESSAGES[_STATUSES[status]]
+    if remark == Remark["NO_START"] and status != Status.STALLED:
         message = f"{_MESSAGES[_STATUSES[status]]} No theta with a finite loss had been found yet."
-    return f"{message} {_NOT_UNIQUE}" if unique == 0 else message
+    return f"{message} {_NOT_UNIQUE}" if _UNIQUENESS[unique] is False else message
 
 
 def _tally(statuses: NDArray[np.integer]) -> str:

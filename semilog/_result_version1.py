@@ -16,6 +16,7 @@ _RECORD = np.dtype([("phase", "<i8"), ("loss", "<f8"), ("optimality", "<f8"), ("
 def migrate(old: State) -> State:
     state = {name: value for name, value in old.items() if not name.startswith("_")}
     state |= {name: np.array(words, object)[old[f"_{name}"]] for name, words in _WORDS.items()}
+    state["remark"] = state.pop("obstacle")
     state["history"] = None
     if old["_records"] is not None:
         records = np.frombuffer(old["_records"], _RECORD)

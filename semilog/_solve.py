@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from semilog._arguments import Arguments
 from semilog._backends import InMemory, make_backend
 from semilog._controls import DEFAULTS, Controls, check_controls, count_problems, progress_bar
-from semilog._core import driver, queue
-from semilog._core.threads import cores, max_threads
+from semilog._core.bindings import driver, queue
+from semilog._core.runtime.threads import cores, max_threads
 from semilog._minimise import minimise
 from semilog._problem import Problem
 from semilog._result import Result, Status, warn_if_unfinished

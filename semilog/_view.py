@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._arguments import Arguments
 from semilog._backends import InMemory
 from semilog._backends.base import problems_last
 from semilog._backends.derivatives import Points
-from semilog._core import evaluation
-from semilog._core.csr import CsrMatrix
-from semilog._core.dense import DenseMatrix
+from semilog._core.bindings import evaluation
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.matrix.dense import DenseMatrix
 from semilog._problem import Problem
 from semilog._result import Result
 from semilog._validation.arrays import Floats
@@ -58,7 +57,8 @@ class FitView:
         self.options = {
             name: value for name, value in backend.options.items() if isinstance(value, np.ndarray)
         }
-        self.L = None if model.penalty is None else to_scipy(model.penalty)
+        self.L = to_scipy(backend.options["penalty"]) if "penalty" in backend.options else None
+        self._matrix, self._has_prior = model.matrix, "prior" in backend.options
         self.sizes, self.batched = backend.shape, backend.batched
         self.names, self.targets = result.names, arguments.targets
         self.axes, self.row_labels = arguments.axes, arguments.row_labels
@@ -73,7 +73,10 @@ class FitView:
         self.mu, self.losses, self.slopes, self.curvatures, self.weights = rows
         self.lower, self.upper = bounds[:, 0], bounds[:, 1]
         objective.note = None
-        evaluation.derivatives(objective, theta, self.objective, self.gradient, prior=self.prior)
+        penalties = np.zeros((k, sum(m.n_rows for m in evaluation.matrices(objective)[1:])))
+        evaluation.derivatives(objective, theta, self.objective, self.gradient, penalties=penalties)
+        if self._has_prior:
+            self.prior = penalties[:, :p]
         evaluation.by_row(objective, theta, *rows, bounds=bounds)  # type: ignore[misc]
 
     def public(self, values: Any) -> Any:
@@ -90,9 +93,7 @@ class FitView:
                 "The loss's derivatives overflow at this fit. Bring the weights or y nearer to 1."
             )
         threads = self.threads if k * self.gram_cost > _WORTH_THREADS else 1
-        y = np.zeros(weights.T.shape)
-        squares = Arguments(self.X, y, loss="squared", weights=weights.T / 2, n_threads=threads)
-        return InMemory(squares, exposed=False).at(np.zeros((p, k)), False, Points.hessian)
+        return evaluation.gram(self._matrix, np.ascontiguousarray(weights, float), threads)
 
 
 def _matrix(backend: InMemory) -> Any:

@@ -11,6 +11,8 @@ cython_args = [
 ]
 # Neither flag changes a value; they only let the compiler vectorise sqrt and selections.
 c_args = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
+# Cython writes a converter for every enumeration that Python can see, used or not.
+c_args += '-Wno-unused-function'
 
 if get_option('boundscheck')
   c_args += '-DSEMILOG_BOUNDSCHECK'
@@ -22,26 +24,39 @@ numpy = declare_dependency(
   ],
 )
 
-modules = [
-  'dispatch', 'memory', 'threads', 'queue', 'lapack', 'linalg', 'householder',
-  'matrix', 'dense', 'csr', 'foreign', 'transposition',
-  'model', 'sharing', 'term', 'terms', 'remote', 'block', 'region', 'objective', 'iterate',
-  'method', 'descent', 'box_qp', 'face', 'quadratic', 'orthogonal', 'newton',
-  'system', 'wide_system', 'interior',
-  'correlations', 'neighbours', 'working_set', 'preconditioner', 'conjugate', 'quasi_newton',
-  'strategy', 'track', 'uniqueness', 'solver', 'driver', 'evaluation', 'elementwise', 'api',
-]
+# The layers, each of which imports only from those before it.
+layers = {
+  'runtime': ['abi', 'dispatch', 'memory', 'threads'],
+  'linalg': ['lapack', 'cholesky', 'householder'],
+  'matrix': ['base', 'dense', 'csr', 'operator', 'sandwich', 'transposition'],
+  'objective': [
+    'field', 'model', 'term', 'row_term', 'data', 'penalties', 'remote', 'feasible', 'objective',
+  ],
+  'methods': ['method', 'descent'],
+  'methods/active_set': ['free_factor', 'box_qp', 'cholesky_qp', 'qr_qp', 'newton'],
+  'methods/interior': ['band_system', 'wide_system', 'interior'],
+  'methods/lbfgs': ['correlations', 'fsai', 'working_set', 'preconditioner', 'conjugate', 'lbfgs'],
+  'solver': [
+    'outcome', 'certificate', 'line_search', 'incumbent', 'stopping', 'selection', 'uniqueness',
+    'loop',
+  ],
+  'bindings': ['queue', 'driver', 'evaluation', 'block', 'sharing', 'elementwise', 'probes'],
+  '': ['api'],
+}
 extras = {
   'threads': openmp,
   'api': declare_dependency(compile_args: '-DSEMILOG_VERSION="@0@"'.format(version)),
 }
-foreach name : modules
-  py.extension_module(
-    name, 'semilog/_core' / name + '.pyx',
-    cython_args: cython_args + ['--module-name', 'semilog._core.' + name],
-    c_args: c_args, dependencies: [libm, numpy, extras.get(name, [])],
-    subdir: 'semilog/_core', install: true,
-  )
+foreach layer, names : layers
+  folder = layer == '' ? 'semilog/_core' : 'semilog/_core' / layer
+  foreach name : names
+    py.extension_module(
+      name, folder / name + '.pyx',
+      cython_args: cython_args + ['--module-name', (folder / name).replace('/', '.')],
+      c_args: c_args, dependencies: [libm, numpy, extras.get(name, [])],
+      subdir: folder, install: true,
+    )
+  endforeach
 endforeach
 
 # One source, built once per instruction set. dispatch.pyx picks among them at import.
@@ -62,10 +77,10 @@ foreach level, flags : levels
   if level in get_option('levels')
     py.extension_module(
       'kernels_' + level, 'kernels/kernels.pyx',
-      cython_args: cython_args + ['--module-name', 'semilog._core.kernels_' + level],
+      cython_args: cython_args + ['--module-name', 'semilog._core.runtime.kernels_' + level],
       c_args: c_args + flags + ['-ffp-contract=fast'], include_directories: 'kernels',
       dependencies: [libm, vector_math],
-      subdir: 'semilog/_core', install: true,
+      subdir: 'semilog/_core/runtime', install: true,
     )
   endif
 endforeach

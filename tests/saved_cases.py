@@ -96,7 +96,7 @@ def make_rare_results():
     single, batch = semilog.solve(X, Y["cost"]), semilog.solve(X, Y)
     single._status = semilog.Status.STALLED.value
     batch._status[:] = semilog.Status.STALLED
-    batch._obstacle[1] = import_module("semilog._result").NO_START
+    batch._remark[1] = import_module("semilog._core.solver.outcome").Remark.NO_START
     return [single, batch]
 
 

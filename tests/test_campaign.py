@@ -11,7 +11,7 @@ from campaign.routes import DEFAULT, FORCED
 from solver_helpers import THETA4, X4, Y4, run_python
 
 from semilog import reference
-from semilog._core import dispatch
+from semilog._core.runtime import dispatch
 
 
 @pytest.mark.parametrize("level", dispatch.levels)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from semilog._arguments import Arguments
 from semilog._controls import Controls
-from semilog._core.model import Model
+from semilog._core.objective.model import Model
 from semilog._result import Result
 from semilog._validation.arrays import Floats, real_array, refuse_entries
 from semilog._validation.options import Shape

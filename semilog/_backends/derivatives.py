@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from semilog._core import evaluation
-from semilog._core.csr import CsrMatrix
-from semilog._core.objective import Objective
+from semilog._core.bindings import evaluation
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.objective.objective import Objective
 from semilog._validation.arrays import Floats
 from semilog._validation.matrices import to_scipy
 
@@ -76,9 +76,7 @@ class Points:
         if len(theta) ** 2 <= max(_DENSE_PER_ENTRY * model.matrix.data.size, _DENSE_ANYWAY):
             return sp.csr_array(self.hessian()[0])
         (value,), (gradient,) = self._evaluate()
-        terms = [
-            to_scipy(m) for m in (model.matrix, model.identity, model.penalty) if m is not None
-        ]
+        terms = [to_scipy(matrix) for matrix in evaluation.matrices(self.objective)]
         # A row with n entries fills n * n of the Hessian. If those cannot fit, fail now.
         np.empty(int(max(np.diff(A.indptr).max() for A in terms)) ** 2)
         curvatures = evaluation.curvatures(self.objective)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from semilog._backends.base import Backend, problems_last
 from semilog._backends.derivatives import Points
 from semilog._controls import Controls, count_problems
-from semilog._core import driver, evaluation
-from semilog._core.objective import Objective
-from semilog._result import INFEASIBLE, OBSTACLES, OUT_OF_RANGE, Result, batch_result
+from semilog._core.bindings import driver, evaluation
+from semilog._core.objective.objective import Objective
+from semilog._core.solver.outcome import Remark
+from semilog._result import REMARKS, Result, batch_result
 from semilog._validation.arrays import Floats
 from semilog._validation.diagnosis import Rows, conflict_error, invalid_rows_error
 
@@ -44,7 +45,7 @@ class Local(Backend):
                     first_problem + problem if self.batched else None,
                 )  # fmt: skip
             if out_of_range:
-                raise ValueError(OBSTACLES[OUT_OF_RANGE])
+                raise ValueError(REMARKS[Remark["OUT_OF_RANGE"]])
         self._workspaces.append(objective)
 
     def workspace(self) -> Objective:
@@ -65,7 +66,7 @@ class Local(Backend):
         return result
 
     def refuse_conflict(self, result: Result) -> None:
-        if not self.batched and result._obstacle == INFEASIBLE:
+        if not self.batched and result._remark == Remark["INFEASIBLE"]:
             objective = self.workspace()
             evaluation.load(objective, 0)
             rows = self._suspect_rows(objective, 0, result.theta)

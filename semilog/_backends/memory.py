@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from semilog._arguments import Arguments
+from semilog._backends import structure
 from semilog._backends.derivatives import Points
 from semilog._backends.local import Local
-from semilog._core import evaluation
-from semilog._core.csr import CsrMatrix
-from semilog._core.dense import DenseMatrix
-from semilog._core.matrix import Matrix
-from semilog._core.model import Model
-from semilog._core.objective import Objective
-from semilog._core.sharing import protect
+from semilog._core.bindings import evaluation
+from semilog._core.bindings.sharing import protect
+from semilog._core.matrix.base import Matrix
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.matrix.dense import DenseMatrix
+from semilog._core.objective.model import Model
+from semilog._core.objective.objective import Objective
 from semilog._validation.arrays import Flags, Floats, real_array
 from semilog._validation.diagnosis import Rows, rows_of, shape_error
 from semilog._validation.matrices import as_matrix, check_entries, is_clean, wild_rows
@@ -36,7 +37,9 @@ class InMemory(Local):
         if arguments.given or not is_clean(matrix, signed):
             matrix = self._check_values(matrix, first_problem)
         n_problems = y.shape[1] if self.batched else 1
-        self.model = Model(matrix, self.y, arguments.row_loss, n_problems, threads, self.options)
+        self.model = Model(
+            matrix, self.y, arguments.row_loss, n_problems, threads, self.options, structure
+        )
         if exposed:
             self._pins = protect(self.model)
         self._screen(first_problem)

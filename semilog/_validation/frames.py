@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from semilog._core.csr import CsrMatrix
+from semilog._core.matrix.csr import CsrMatrix
 from semilog._validation.arrays import FLOAT64, not_real, real_array, unwrapped
 from semilog._validation.containers import container
 from semilog._validation.matrices import Columns, as_matrix, to_scipy

@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._core.csr import CsrMatrix
-from semilog._core.dense import DenseMatrix
-from semilog._core.host import require_memory
-from semilog._core.matrix import Matrix
-from semilog._core.transposition import to_rows
+from semilog._core.matrix.base import Matrix
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.matrix.dense import DenseMatrix
+from semilog._core.matrix.transposition import to_rows
+from semilog._core.runtime.host import require_memory
 from semilog._validation.arrays import FLOAT64, Flags, Floats, first_few, real_array
 
 #: The largest entry must lie between this and its reciprocal, so that its square is a float.

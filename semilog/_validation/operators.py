@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.sparse.linalg import aslinearoperator
 
-from semilog._core.foreign import OperatorMatrix
+from semilog._core.matrix.operator import OperatorMatrix
 from semilog._validation.arrays import Floats, real_array
 
 _WRAPPER = type(aslinearoperator(np.eye(1)))
@@ -104,7 +104,7 @@ class Products:
         for count in range(_PROBES):
             u = weights * _random_signs(rng, len(weights))
             if count >= first:
-                yield u, self.backward(u.copy())
+                yield u, self.rmatvec(u.copy())
 
     def _probed_squares(self, weights: Floats) -> Floats:
         """Estimate (X**2)' weights**2."""
@@ -132,10 +132,10 @@ class Products:
             )
         return np.maximum(output, 0)
 
-    def forward(self, v: Floats) -> Floats:
+    def matvec(self, v: Floats) -> Floats:
         return self._apply(self.operator.matvec, v, self.shape[0], self.gains[0])
 
-    def backward(self, u: Floats) -> Floats:
+    def rmatvec(self, u: Floats) -> Floats:
         return self._apply(self.operator.rmatvec, u, self.shape[1], self.gains[1])
 
     def errors(self, v: Floats) -> Floats:
@@ -147,7 +147,7 @@ class Products:
             size = np.abs(image)
             if self.entry is None:  # terms may cancel
                 signs = _random_signs(np.random.default_rng(2), len(v))
-                size = np.maximum(size, np.abs(self.forward(signs * v)))
+                size = np.maximum(size, np.abs(self.matvec(signs * v)))
             elif not self.has_negatives:
                 observed = np.maximum(observed, -image)
         return np.maximum(self.precision * size, observed)
@@ -156,22 +156,22 @@ class Products:
         """Estimate (X**2)' weights, given the latest product ``image = X @ v``."""
         if self.entry is None:
             return self._probed_squares(np.sqrt(weights))
-        estimate = self.entry * np.abs(self.backward(weights))
+        estimate = self.entry * np.abs(self.rmatvec(weights))
         if v is None or v.min() < 0:
             return estimate
         # That is far too high for a coefficient that dominates its rows, so that they weigh less
         # than their surroundings. There H v / v, which bounds the diagonal, is the better guide.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            bound = self.backward(weights * image) / v
+            bound = self.rmatvec(weights * image) / v
         return np.where(bound > 0, np.minimum(estimate, 0.2 * bound), estimate)
 
     def magnitudes(self, weights: Floats) -> Floats:
         """Estimate abs(X)' weights, from below."""
-        signed_sums = np.abs(self.backward(weights.copy()))
+        signed_sums = np.abs(self.rmatvec(weights.copy()))
         return np.maximum(signed_sums, np.sqrt(self._probed_squares(weights)))
 
     def _column(self, j: int) -> Floats:
-        return self.forward(np.eye(1, self.shape[1], j)[0])
+        return self.matvec(np.eye(1, self.shape[1], j)[0])
 
     def columns(self) -> Floats:
         X = np.empty(self.shape, order="F")
@@ -180,7 +180,7 @@ class Products:
         return X
 
     def gram_column(self, weights: Floats, j: int) -> Floats:
-        return self.backward(weights * self._column(j))
+        return self.rmatvec(weights * self._column(j))
 
 
 def _random_signs(rng: np.random.Generator, n: int) -> Floats:

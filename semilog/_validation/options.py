@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from semilog._core.csr import CsrMatrix
-from semilog._core.elementwise import all_between
+from semilog._core.bindings.elementwise import all_between
+from semilog._core.matrix.csr import CsrMatrix
 from semilog._validation.arrays import FLOAT64, Flags, real_array, refuse_entries
 from semilog._validation.matrices import as_matrix, check_entries
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from semilog._core.matrix import Matrix
+from semilog._core.matrix.base import Matrix
 from semilog._validation.arrays import Flags, refuse_entries
 from semilog._validation.matrices import rows_with_nan
 from semilog._validation.options import NON_NEGATIVE_RULE, by_problem, out_of_range

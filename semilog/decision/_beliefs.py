@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 from scipy.optimize import elementwise
 
-from semilog._core.elementwise import KINDS
+from semilog._core.bindings.elementwise import KINDS
 from semilog.losses import Linex, Predictive
 from semilog.losses._base import Array, Function, Loss, refuse
 from semilog.losses._quadrature import NODES, Quadrature, quadrature, true_form

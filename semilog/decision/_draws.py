@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, add_weighted
+from semilog._core.bindings.elementwise import KINDS, add_weighted
 from semilog.decision._beliefs import Belief
 from semilog.losses._base import (
     BLOCK,

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from semilog._core.elementwise import KINDS, all_between, count_parts, each_part, evaluate
+from semilog._core.bindings.elementwise import KINDS, all_between, count_parts, each_part, evaluate
 from semilog._saved import State, attributes, public, stamped, unstamped
 from semilog._validation.arrays import real_array, refuse_entries
 from semilog._validation.labels import check_pair

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, evaluate
+from semilog._core.bindings.elementwise import KINDS, evaluate
 from semilog._validation.arrays import real_array
 from semilog._validation.labels import check_pair
 from semilog.losses._base import (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semilog._core.elementwise import KINDS, evaluate
+from semilog._core.bindings.elementwise import KINDS, evaluate
 from semilog._validation.arrays import real_array
 from semilog._validation.containers import is_wrapped
 from semilog._validation.frames import axes_of

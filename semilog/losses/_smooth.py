@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from semilog._core.elementwise import KINDS
+from semilog._core.bindings.elementwise import KINDS
 from semilog.losses._base import (
     NON_NEGATIVE,
     POSITIVE,
@@ -26,6 +26,12 @@ class SmoothLoss(ElementwiseLoss):
     #: Its least value, and action / truth where that is reached.
     floor: ClassVar[float] = 0.0
     best_ratio: ClassVar[float] = 1.0
+    #: Whether its curvature never changes, so that Newton's steps only refine a linear solve.
+    _quadratic: ClassVar[bool] = False
+    #: Whether it is as steep as ``exp(parameter * error)``, so that a start needs milder ones.
+    _exponential: ClassVar[bool] = False
+    #: Under noise of variance v, the linearised fit is about 1 + this × v times below the minimum.
+    _start_bias: ClassVar[float] = 0.0
 
     def _breaks(self, action: Any) -> tuple[Any, ...]:
         return () if self._built_in else (action,)
@@ -37,6 +43,7 @@ class Semilog(SmoothLoss):
     """``(z - 1) log z`` with z = action / truth: the loss of least rectangles."""
 
     name, kind, of_ratio = "semilog", KINDS["semilog"], True
+    _start_bias = 0.75
     truth_domain = action_domain = POSITIVE
 
 
@@ -60,6 +67,7 @@ class Squared(SmoothLoss):
     """``(truth - action)**2``."""
 
     name, kind, signed_matrix = "squared", KINDS["squared"], True
+    _quadratic = True
 
 
 @exported
@@ -68,6 +76,7 @@ class Relative(SmoothLoss):
     """``(action / truth - 1)**2``."""
 
     name, kind, of_ratio = "relative", KINDS["relative"], True
+    _quadratic = True
     truth_domain, action_domain = POSITIVE, REAL
 
 
@@ -97,6 +106,7 @@ class Linex(SmoothLoss):
     k: float = 1.0
 
     name, kind, signed_matrix = "linex", KINDS["linex"], True
+    _exponential = True
 
     def __post_init__(self) -> None:
         check_number("k", self.k, REAL)

@@ -1,8 +1,12 @@
 # What a gradient shows about a point, summed over the columns. Branches here would be mispredicted
-# half the time. The mathematics is in iterate.pyx.
+# half the time. The mathematics is in solver/certificate.pyx.
+
+cdef inline vec multipliers(const Columns* c, Py_ssize_t j) noexcept nogil:
+    return take(c.multiplier + j, c.p - j) if c.multiplier else splat(0)
+
 
 cdef inline vec slopes(const Columns* c, Py_ssize_t j) noexcept nogil:
-    return where(first_lanes(c.p - j), take(c.gradient + j, c.p - j) + c.shift, splat(0))
+    return take(c.gradient + j, c.p - j) + multipliers(c, j)
 
 
 cdef inline vec downhill(const Columns* c, Py_ssize_t j, vec slope) noexcept nogil:
@@ -28,7 +32,7 @@ cdef double worst_slope(
     cdef vec slope, unit, room, worst = splat(0), check = splat(0)
     cdef Py_ssize_t j = 0
     while j < c.p:
-        slope, unit = slopes(c, j), take(scale + j, c.p - j) + fabs(c.shift)
+        slope, unit = slopes(c, j), take(scale + j, c.p - j) + vabs(multipliers(c, j))
         room = downhill(c, j, slope) / take(typical + j, c.p - j)
         worst = vmax(worst, vmin(vabs(slope) / unit, room))
         check += 0 * slope

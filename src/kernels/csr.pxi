@@ -37,7 +37,7 @@ cdef inline vec gather(const double* v, const index* columns) noexcept nogil:
 cdef void shape_of(
     const index* indices, const index* indptr, Py_ssize_t rows, CsrShape* shape
 ) noexcept nogil:
-    cdef Py_ssize_t i, k, n, reach, first = indptr[0], last = indptr[rows]
+    cdef Py_ssize_t i, k, n, bandwidth, first = indptr[0], last = indptr[rows]
     cdef Py_ssize_t disorders = 0
     cdef size_t pairs = 0, run_pairs = 0
     cdef CsrShape s = shape[0]
@@ -55,17 +55,17 @@ cdef void shape_of(
             continue
         if k > first:
             disorders -= indices[k] <= indices[k - 1]  # a new row may start anywhere
-        reach = <Py_ssize_t>indices[k + n - 1] - indices[k]
-        s.reach = max(s.reach, reach)
+        bandwidth = <Py_ssize_t>indices[k + n - 1] - indices[k]
+        s.bandwidth = max(s.bandwidth, bandwidth)
         s.singletons += n == 1
         pairs += n * (n + 1)
-        run_pairs += n * (n + 1) * ((n >= 8) & (reach == n - 1))
+        run_pairs += n * (n + 1) * ((n >= 8) & (bandwidth == n - 1))
     s.disorders += disorders
     s.pairs, s.run_pairs = s.pairs + 0.5 * pairs, s.run_pairs + 0.5 * run_pairs
     shape[0] = s
 
 
-cdef void forward_of(
+cdef void matvec_of(
     const Csr* A, const index* indices, const index* indptr, Py_ssize_t rows,
     const double* v, double* out,
 ) noexcept nogil:
@@ -130,7 +130,7 @@ cdef inline void scatter(
         out[columns[k]] += mapped_entry(x[k], entries) * factors[k * step]
 
 
-cdef void backward_of(
+cdef void rmatvec_of(
     const Csr* A, const index* indices, const index* indptr, Py_ssize_t rows,
     Entries entries, const double* factors, double* out,
 ) noexcept nogil:
@@ -192,27 +192,27 @@ cdef void csr_shape(const Csr* A, Py_ssize_t start, Py_ssize_t stop, CsrShape* o
         shape_of(<const int32_t*>A.indices, <const int32_t*>A.indptr + start, stop - start, out)
 
 
-cdef void csr_forward(
+cdef void csr_matvec(
     const Csr* A, Py_ssize_t start, Py_ssize_t stop, const double* v, double* out
 ) noexcept nogil:
     """out += A v"""
     cdef Py_ssize_t n = stop - start
     if A.wide:
-        forward_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start, n, v, out)
+        matvec_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start, n, v, out)
     else:
-        forward_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start, n, v, out)
+        matvec_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start, n, v, out)
 
 
-cdef void csr_backward(
+cdef void csr_rmatvec(
     const Csr* A, Py_ssize_t start, Py_ssize_t stop, Entries entries, const double* factors,
     double* out,
 ) noexcept nogil:
     """out += A' factors"""
     if A.wide:
-        backward_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start,
+        rmatvec_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start,
                     stop - start, entries, factors, out)
     else:
-        backward_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start,
+        rmatvec_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start,
                     stop - start, entries, factors, out)
 
 

@@ -3,15 +3,15 @@
 
 cdef bint cholesky(Band* A) noexcept nogil:
     """Overwrite A with L, or return False. A band needs PADDING zeros after each column."""
-    cdef Py_ssize_t i, j, k, end, stride = A.stride, reach = A.reach
+    cdef Py_ssize_t i, j, k, end, stride = A.stride, bandwidth = A.bandwidth
     cdef double* column
     cdef const double* earlier
     cdef double scale = 0
     cdef vec total, other
     for j in range(A.n):
-        column, i, end = A.data + j * stride, j, min(A.n, j + reach + 1)
+        column, i, end = A.data + j * stride, j, min(A.n, j + bandwidth + 1)
         while i < end:
-            total, other, k = take(column + i, end - i), splat(0), max(0, i - reach)
+            total, other, k = take(column + i, end - i), splat(0), max(0, i - bandwidth)
             earlier = A.data + k * stride
             while k + 2 <= j:
                 total -= earlier[j] * take(earlier + i, end - i)
@@ -35,10 +35,10 @@ cdef void solve_lower(const Band* L, double* x) noexcept nogil:
     cdef Py_ssize_t i, j, n = L.n, stride = L.stride
     cdef const double* column
     cdef double total
-    if L.reach < 32:  # overlapping vector stores would stall each next column
+    if L.bandwidth < 32:  # overlapping vector stores would stall each next column
         for i in range(n):
             total = x[i]
-            for j in range(max(0, i - L.reach), i):
+            for j in range(max(0, i - L.bandwidth), i):
                 total -= L.data[j * stride + i] * x[j]
             x[i] = total * L.data[i * stride + i]
         return
@@ -46,7 +46,7 @@ cdef void solve_lower(const Band* L, double* x) noexcept nogil:
         column = L.data + j * stride
         x[j] *= column[j]
         if x[j] != 0:
-            axpy(-x[j], column + j + 1, NULL, x + j + 1, min(n - 1 - j, L.reach))
+            axpy(-x[j], column + j + 1, NULL, x + j + 1, min(n - 1 - j, L.bandwidth))
 
 
 cdef void solve_upper(const Band* L, double* x) noexcept nogil:
@@ -55,7 +55,7 @@ cdef void solve_upper(const Band* L, double* x) noexcept nogil:
     cdef const double* column
     cdef double total
     for j in range(L.n - 1, -1, -1):
-        column, end, total = L.data + j * L.stride, min(L.n, j + L.reach + 1), x[j]
+        column, end, total = L.data + j * L.stride, min(L.n, j + L.bandwidth + 1), x[j]
         near = min(end, j + 9)  # values just stored are quicker to read back one by one
         if near < end:
             total -= dot(column + near, x + near, NULL, end - near)

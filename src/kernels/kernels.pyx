@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, M_LN2, NAN, fabs, sqrt  # no-cython-lint: the i
 from libc.stdint cimport int32_t, int64_t  # no-cython-lint
 from libc.string cimport memset  # no-cython-lint
 
-from semilog._core.abi cimport *
+from semilog._core.runtime.abi cimport *
 
 include "simd.pxi"
 include "losses.pxi"
@@ -23,8 +23,8 @@ kernels.row_loss, kernels.row_scale = row_loss, row_scale
 kernels.span, kernels.dot, kernels.axpy = span, dot, axpy
 kernels.multiply, kernels.clamp = multiply, clamp
 kernels.dots, kernels.combine, kernels.gram, kernels.scale_lines = dots, combine, gram, scale_lines
-kernels.csr_shape, kernels.csr_forward = csr_shape, csr_forward
-kernels.csr_backward, kernels.csr_gram = csr_backward, csr_gram
+kernels.csr_shape, kernels.csr_matvec = csr_shape, csr_matvec
+kernels.csr_rmatvec, kernels.csr_gram = csr_rmatvec, csr_gram
 kernels.cholesky, kernels.solve_lower, kernels.solve_upper = cholesky, solve_lower, solve_upper
 kernels.regress, kernels.gram_of_rows = regress, gram_of_rows
 kernels.worst_slope, kernels.gap_price, kernels.gap_sum = worst_slope, gap_price, gap_sum

@@ -3,6 +3,9 @@
 # To add one: write its two functions, name them in `loss_point` and `loss_scale`, add it to
 # `LossKind`, and give it a class in semilog/losses. Every kernel and test then picks it up.
 
+cdef const double WALL = 4e-15  # any nearer to an edge, and rounding could put mu on its wrong side
+
+
 cdef struct Point:
     vec value  # infinite outside the domain
     vec slope
@@ -124,8 +127,8 @@ cdef inline Point box_side(vec t, vec mu, vec edge, double sign, double knee) no
         distance -= anchor
         point.value += distance * (point.slope + 0.5 * distance * point.curvature)
         point.slope += distance * point.curvature
-    else:  # any nearer, and rounding in mu could put it on the wrong side
-        point.value = barrier(where(finite, distance - 4e-15 * vabs(edge), distance), point.value)
+    else:
+        point.value = barrier(where(finite, distance - WALL * vabs(edge), distance), point.value)
     point.slope *= sign
     point.curvature = where(finite, point.curvature, splat(0))
     point.stiffness = where(finite, point.stiffness, splat(0))

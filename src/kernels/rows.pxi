@@ -1,5 +1,8 @@
 # The losses over arrays. A row of weight 0 is given harmless values first, whatever it holds.
 
+cdef const double LEAST_MASS = 1e-12  # of y: where the offset explains all, a start needs some size
+
+
 cdef inline vec row_weights(const Rows* rows, Py_ssize_t row, Py_ssize_t remaining) noexcept nogil:
     if rows.weight:
         return take(rows.weight + row, remaining)
@@ -102,8 +105,7 @@ cdef void row_scale(
         weight += w
         unit += w * scale.unit
         intercept += w * (scale.intercept - scale.pull * base)
-        # Even where the background explains everything, a start needs some size.
-        t = w * scale.pull * vmax(vabs(t - base), 1e-12 * vabs(t))
+        t = w * scale.pull * vmax(vabs(t - base), LEAST_MASS * vabs(t))
         put(masses + i, t, left)
         mass += t
         i += LANES

@@ -1,7 +1,14 @@
 # The work for every column in a step. The mathematics is in the methods that call it.
 
+cdef const double LEAST_SIZE = 1e-3  # of its typical one, for a coefficient that is to leave 0
+cdef const double KEPT_SHARE = 0.2  # 1 - MOST_FALL, without its rounding
+cdef const double BOLDNESS = 10  # BFGS itself would correct one column in every p steps
+cdef const double MOST_CORRECTION = 3  # in one step, up or down, since each rests on that step alone
+cdef const double LEAST_CORRECTION = 0.3
+
+
 cdef void descend(
-    const Columns* c, const double* scale, const double* typical, double reach, double* metric,
+    const Columns* c, const double* scale, const double* typical, double length, double* metric,
     double* target, double* floor,
 ) noexcept nogil:
     cdef vec slope, theta, unit, size, lower
@@ -12,11 +19,11 @@ cdef void descend(
         theta, unit, lower = take(c.theta + j, left), take(scale + j, left), take(c.lower + j, left)
         # Without a least size, a coefficient could never leave 0.
         lifted = ~positive(theta) | below(slope, splat(0)) & below(-unit, slope)
-        size = where(lifted, vmax(theta, 1e-3 * take(typical + j, left)), theta)
-        size /= 2 * (unit + fabs(c.shift)) + vmax(slope, splat(0))
+        size = where(lifted, vmax(theta, LEAST_SIZE * take(typical + j, left)), theta)
+        size /= 2 * (unit + vabs(multipliers(c, j))) + vmax(slope, splat(0))
         put(metric + j, size, left)
-        put(target + j, theta - reach * size * slope, left)
-        put(floor + j, lower + 0.2 * (theta - lower), left)
+        put(target + j, theta - length * size * slope, left)
+        put(floor + j, lower + KEPT_SHARE * (theta - lower), left)
         j += LANES
 
 
@@ -42,16 +49,16 @@ cdef void hold_near_bounds(
 
 
 cdef double differences(
-    const Columns* old, const Columns* new, double* step, double* turn
+    const Columns* old, const Columns* new, double* s, double* y
 ) noexcept nogil:
-    """Write the changes in theta and in the shifted gradient. Return the change in the loss."""
+    """Write the changes in theta and in the gradient. Return the change in the loss."""
     cdef vec before, after, move, total = splat(0)
     cdef Py_ssize_t j = 0, left
     while j < old.p:
         before, after, left = slopes(old, j), slopes(new, j), old.p - j
         move = take(new.theta + j, left) - take(old.theta + j, left)
-        put(step + j, move, left)
-        put(turn + j, after - before, left)
+        put(s + j, move, left)
+        put(y + j, after - before, left)
         total += move * (before + after)
         j += LANES
     return 0.5 * lane_sum(total)
@@ -75,26 +82,26 @@ cdef Line clamped_dot(
 
 
 cdef void correct_diagonal(
-    const double* step, const double* turn, const double* free, const double* inverse,
+    const double* s, const double* y, const double* free, const double* inverse,
     double* diagonal, double* correction, Py_ssize_t p,
 ) noexcept nogil:
-    """A column with a larger share of the turn than of the step is stiffer than was thought.
+    """A column with a larger share of y than of the step s is stiffer than was thought.
 
     Misjudged columns come to dominate the steps, so they are the ones corrected. This is the
-    diagonal of the BFGS update, made ten times bolder and kept positive. `inverse` is
+    diagonal of the BFGS update, made bolder and kept positive. `inverse` is
     free / diagonal.
     """
-    cdef double per_step = 10 / dot(step, step, diagonal, p)
-    cdef double per_turn = 10 / dot(turn, turn, inverse, p)
-    cdef vec s, t, factor
+    cdef double per_s = BOLDNESS / dot(s, s, diagonal, p)
+    cdef double per_y = BOLDNESS / dot(y, y, inverse, p)
+    cdef vec step, change, factor
     cdef Py_ssize_t j = 0, left
-    while j < p and per_step < INFINITY and per_turn < INFINITY:
+    while j < p and per_s < INFINITY and per_y < INFINITY:
         left = p - j
-        s, t = take(step + j, left), take(turn + j, left)
-        factor = (1 + per_turn * t * take(inverse + j, left) * t) / (
-            1 + per_step * s * take(diagonal + j, left) * s
+        step, change = take(s + j, left), take(y + j, left)
+        factor = (1 + per_y * change * take(inverse + j, left) * change) / (
+            1 + per_s * step * take(diagonal + j, left) * step
         )
-        factor = vmin(splat(3), vmax(splat(0.3), factor))
+        factor = vmin(splat(MOST_CORRECTION), vmax(splat(LEAST_CORRECTION), factor))
         factor = where(positive(take(free + j, left)), factor, splat(1))
         put(correction + j, factor * take(correction + j, left), left)
         put(diagonal + j, factor * take(diagonal + j, left), left)

@@ -101,7 +101,7 @@ def test_narrow_types_and_masks():
     assert_same_fit(result, semilog.solve(A, y, invalid="omit"))
 
 
-@pytest.mark.parametrize("route", [None, "interior", "matrix_free"])
+@pytest.mark.parametrize("route", [None, "interior", "lbfgs"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_with_options(loss, route):
     options = draw_options(
@@ -295,8 +295,8 @@ def test_columns_warn_once_and_obey_the_controls(capsys):
     [
         (None, 0, "hessian"),
         ("interior", 0, "hessian"),
-        ("matrix_free", 0, "falls"),
-        ("matrix_free", 1, "separable"),
+        ("lbfgs", 0, "falls"),
+        ("lbfgs", 1, "separable"),
     ],
 )
 def test_blocks_that_forget_everything_give_the_same_bits(

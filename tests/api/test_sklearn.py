@@ -83,7 +83,7 @@ def test_intercept_is_a_column_of_ones(convert):
     assert data.shape == X.shape
 
 
-@pytest.mark.parametrize("route", [None, "interior", "matrix_free"])
+@pytest.mark.parametrize("route", [None, "interior", "lbfgs"])
 @pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("n", "p", "density"), [(9000, 30, 1), (700, 301, 1), (3000, 800, 0.003), (20, 90, 0.5)]

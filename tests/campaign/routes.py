@@ -67,6 +67,6 @@ DEFAULT = {
     "solve_many": many,
 }
 # The solver picks its method by cost, so problems this small would meet only one of them.
-METHODS = "active_set", "qr", "interior", "matrix_free"
+METHODS = "active_set", "qr", "interior", "lbfgs"
 FORCED = {name: partial(single, route=name) for name in METHODS}
 ROUTES = DEFAULT | FORCED | {"reference": numpy_twin}

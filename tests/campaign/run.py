@@ -24,7 +24,7 @@ from nasty import generate
 from routes import DEFAULT, FORCED, ROUTES
 
 import semilog
-from semilog._core import dispatch
+from semilog._core.runtime import dispatch
 
 FAULTS = ("false converged", "low gap", "wrong loss", "infeasible", "false unique")
 FAULTS += ("false not unique", "exception", "crash or hang")

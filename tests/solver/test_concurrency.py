@@ -27,7 +27,7 @@ from solver_helpers import (
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import semilog
-from semilog._core.host import cpu_quota
+from semilog._core.runtime.host import cpu_quota
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 needs_threads = pytest.mark.skipif(
@@ -273,7 +273,9 @@ def test_forks_while_another_thread_loads_and_uses_blas():
             problem.solve()
 
     threading.Thread(target=keep_solving, daemon=True).start()
-    while "semilog._core.lapack" not in sys.modules:  # it is there from when its import begins
+    while (
+        "semilog._core.linalg.lapack" not in sys.modules
+    ):  # it is there from when its import begins
         time.sleep(0.001)
     for _ in range(5):
         with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -142,7 +142,7 @@ def test_columns_that_rejoin_the_working_set_get_a_true_diagonal():
     X = 5 * blur(15000, 8)
     y = X @ (rng.lognormal(0, 1, 15000) * (rng.random(15000) < 0.05))
     problem = semilog.Problem(X, y * rng.lognormal(0, 1e-4, 15000), loss="poisson", n_threads=1)
-    result = solve_by("matrix_free", problem)
+    result = solve_by("lbfgs", problem)
     assert result.converged
     assert_allclose(result.loss, solve_by("interior", problem).loss, rtol=1e-4)
 
@@ -172,9 +172,9 @@ def hidden_trade(seed):
 
 @pytest.mark.parametrize("seed", [0, 1, 18, 29, 115, 159])
 @pytest.mark.filterwarnings("ignore::semilog.ConvergenceWarning")
-def test_matrix_free_steps_are_not_fooled_by_a_hidden_trade(seed):
+def test_lbfgs_steps_are_not_fooled_by_a_hidden_trade(seed):
     X, y = hidden_trade(seed)
     best = solve_by("active_set", semilog.Problem(X, y), tol=1e-11).loss
     for matrix in X, opaque(X):
-        result = solve_by("matrix_free", semilog.Problem(matrix, y), max_iter=400)
+        result = solve_by("lbfgs", semilog.Problem(matrix, y), max_iter=400)
         assert result.loss - best <= (1e-8 * best if result.converged else result.gap)

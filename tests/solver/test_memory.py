@@ -10,10 +10,10 @@ from scipy.sparse.linalg import LinearOperator
 from solver_helpers import X4, Y4, isolated, make_problem, megabytes, needs_proc
 
 import semilog
-from semilog._core.csr import CsrMatrix
-from semilog._core.host import MEMORY
-from semilog._core.model import Model, RowLoss
-from semilog._core.objective import Objective
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.objective.model import Model, RowLoss
+from semilog._core.objective.objective import Objective
+from semilog._core.runtime.host import MEMORY
 from semilog._solve import solve_by
 
 
@@ -105,7 +105,7 @@ def scramble(X):
 
 def use_every_way(problem, theta):
     problem.hessian(theta), problem.hessp(theta, theta), problem.predict(theta)
-    for route in None, "active_set", "interior", "matrix_free":
+    for route in None, "active_set", "interior", "lbfgs":
         solve_by(route, problem, max_iter=20)
 
 

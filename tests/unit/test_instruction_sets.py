@@ -3,7 +3,7 @@
 import pytest
 from solver_helpers import run_python
 
-from semilog._core import dispatch
+from semilog._core.runtime import dispatch
 
 
 @pytest.mark.parametrize("level", [level for level in dispatch.levels if level != dispatch.level])

@@ -16,8 +16,6 @@ PYTHON_LAYERS = [
     "semilog._saved",
     "semilog._validation",
     "semilog._grids",
-    "semilog._matrices",
-    "semilog._ordering",
     "semilog.losses",
     "semilog._arguments",
     "semilog._controls",

@@ -8,13 +8,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from semilog._backends.dask.graphs import Answer, pool
-from semilog._core import evaluation
-from semilog._core.block import BlockTerm
-from semilog._core.csr import CsrMatrix
-from semilog._core.dense import DenseMatrix
-from semilog._core.matrix import Matrix
-from semilog._core.model import Model, RowLoss
-from semilog._core.sharing import protect
+from semilog._core.bindings import evaluation
+from semilog._core.bindings.block import BlockTerm
+from semilog._core.bindings.sharing import protect
+from semilog._core.matrix.base import Matrix
+from semilog._core.matrix.csr import CsrMatrix
+from semilog._core.matrix.dense import DenseMatrix
+from semilog._core.objective.model import Model, RowLoss
 from semilog._validation.arrays import Floats, real_array, unwrapped
 from semilog._validation.diagnosis import dropped, rows_of
 from semilog._validation.matrices import (
@@ -199,9 +199,9 @@ class Block:
         self._curve(state)
         return {"product": evaluation.product(self.term.objective, v)}
 
-    def hessian(self, state: State, reach: int) -> Answer:
+    def hessian(self, state: State, bandwidth: int) -> Answer:
         self._curve(state)
-        return self.term.hessian(reach)
+        return self.term.hessian(bandwidth)
 
     def separable(self, state: State) -> Answer:
         self._accept(state)

@@ -25,8 +25,8 @@ from semilog._backends.dask.graphs import (
 )
 from semilog._backends.memory import InMemory
 from semilog._controls import Controls
-from semilog._core import driver
-from semilog._core.model import Model
+from semilog._core.bindings import driver
+from semilog._core.objective.model import Model
 from semilog._result import Result, batch_result
 from semilog._validation.arrays import Floats
 from semilog._validation.diagnosis import shape_error

@@ -19,7 +19,7 @@ Answer = dict[str, Any]
 FAN_IN = 16  # answers that one task, or the driver, pools
 #: Blocks pool these by taking the greatest, and everything else by adding.
 _GREATEST = frozenset({
-    "reach", "largest", "has_negatives", "has_singletons", "has_rows", "out_of_range", "stages",
+    "bandwidth", "largest", "has_negatives", "has_singletons", "has_rows", "out_of_range", "stages",
     "rise", "fall", "steepest", "stiffness",
 })  # fmt: skip
 

@@ -19,9 +19,9 @@ from semilog._backends.dask.graphs import (
 from semilog._backends.dask.session import RemoteRows, held_columns
 from semilog._backends.derivatives import Points
 from semilog._backends.local import Local
-from semilog._core import evaluation
-from semilog._core.model import Model
-from semilog._core.objective import Objective
+from semilog._core.bindings import evaluation
+from semilog._core.objective.model import Model
+from semilog._core.objective.objective import Objective
 from semilog._validation.arrays import SHOWN, Floats
 from semilog._validation.diagnosis import Rows, shape_error
 from semilog._validation.matrices import check_shape

@@ -42,10 +42,12 @@ class RemoteRows:
         check_entries("X", as_matrix("X", [[facts["largest"]]], 1), 1, signed=True)
         self.loaded = {State(): facts} if early else {}
 
-        n_cols, self.reach = shape.n_cols, int(facts["reach"])
+        n_cols, self.bandwidth = shape.n_cols, int(facts["bandwidth"])
         self.has_negatives, self.has_singletons = facts["has_negatives"], facts["has_singletons"]
         n_blocks = len(blocks.items)
-        self.hessian_size = n_cols * (self.reach + 1) - self.reach * (self.reach + 1) // 2
+        self.hessian_size = (
+            n_cols * (self.bandwidth + 1) - self.bandwidth * (self.bandwidth + 1) // 2
+        )
         costs = {
             "diagonal": facts["pass_cost"] + n_blocks * n_cols * _DOUBLE,
             "hessian": facts["gram_cost"] + n_blocks * self.hessian_size * _DOUBLE,
@@ -76,7 +78,7 @@ class Session:
         self.expected: str | None = None  # what followed the last evaluation
         found = self.rows.loaded.get(self.state) or self.rows.ask(self.state, **self.rows.loading)
         self.size = np.sqrt(found["squares"] / found["weight"]) if found.get("squares") else 1.0
-        self.surveys = {0: found} if "scale" in found else {}
+        self.surveys = {0: found} if "pull" in found else {}
         tame = min(found["tame"], sys.float_info.max)
         return (
             found["n_omitted"],
@@ -125,4 +127,4 @@ class Session:
         return self.rows.ask(self.state, product=(v,))["product"]
 
     def _arguments(self, name: str) -> tuple[Any, ...]:
-        return (self.rows.reach,) if name == "hessian" else ()
+        return (self.rows.bandwidth,) if name == "hessian" else ()

@@ -1,4 +1,7 @@
-"""The way in for outside extensions. Its declarations ship, so they are in the Python tree."""
+"""The way in for outside extensions. Its declarations ship, so they are in the Python tree.
+
+Compiled dependants look this module up by name, so it cannot move.
+"""
 
 cimport cython
 from cpython.pystate cimport PyThreadState
@@ -6,13 +9,14 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.string cimport memcmp
 
-from semilog._core.abi cimport Change
 from semilog._core.api cimport Handle  # implied, but only this tells the build to watch that file
-from semilog._core.memory cimport Arena, copy, fill
-from semilog._core.model cimport Field, Model
-from semilog._core.objective cimport Objective
-from semilog._core.solver cimport Outcome, Settings, Solver
-from semilog._core.strategy cimport NO_ROUTE
+from semilog._core.objective.field cimport Field
+from semilog._core.objective.model cimport Model
+from semilog._core.objective.objective cimport Objective
+from semilog._core.runtime.abi cimport Change
+from semilog._core.runtime.memory cimport Arena, copy, fill
+from semilog._core.solver.loop cimport Solver
+from semilog._core.solver.outcome cimport Outcome, Settings
 
 
 cdef extern from "Python.h" nogil:
@@ -104,7 +108,7 @@ cdef int find_minimum(Workspace self, const Request* request) except -1 nogil:
     if outcome.status == NO_DATA:
         fill(request.vector, NAN, self.objective.p)
     else:
-        copy(request.vector, self.solver.track.at.theta, self.objective.p)
+        copy(request.vector, self.solver.theta(), self.objective.p)
     if request.scalars:
         (<Summary*>request.scalars)[0] = Summary(
             outcome.loss, outcome.optimality, outcome.gap, outcome.n_iter, outcome.status,
@@ -148,9 +152,7 @@ cdef int perform(Handle* handle, Action action, Request request) noexcept nogil:
 
 
 cdef Handle* open_handle(object problem, int n_threads) except NULL:
-    from semilog import Problem
-
-    if not isinstance(problem, Problem):
+    if not isinstance(getattr(problem, "_model", None), Model):
         raise TypeError(f"problem must be a semilog.Problem, got {type(problem).__name__}.")
     if n_threads < 1:
         raise ValueError(f"n_threads must be at least 1, got {n_threads}.")
@@ -158,7 +160,7 @@ cdef Handle* open_handle(object problem, int n_threads) except NULL:
     self.problem, self.model = problem, problem._model
     self.threads = min(n_threads, self.model.threads)
     self.settings.descent = self.settings.newton = True
-    self.settings.route, self.settings.deadline = NO_ROUTE, INFINITY
+    self.settings.deadline = INFINITY
     self.renew()
     Py_INCREF(self)
     return <Handle*>self

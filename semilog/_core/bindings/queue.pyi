@@ -1,0 +1,3 @@
+from semilog._core.objective.model import Model
+
+def is_small(model: Model) -> bool: ...

@@ -1,0 +1,3 @@
+from semilog._core.objective.model import Model
+
+def protect(model: Model) -> list[object]: ...

@@ -1,6 +1,0 @@
-from typing import Any
-
-from semilog._core.matrix import Matrix
-
-class OperatorMatrix(Matrix):
-    def __init__(self, products: Any) -> None: ...

@@ -1,0 +1,1 @@
+"""Dense and banded factors, and orthogonal transformations."""

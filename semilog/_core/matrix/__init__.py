@@ -1,0 +1,1 @@
+"""Dense, sparse and operator matrices, and their products."""

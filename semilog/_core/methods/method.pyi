@@ -1,0 +1,3 @@
+from enum import IntEnum
+
+Algorithm: type[IntEnum]

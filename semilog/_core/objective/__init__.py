@@ -1,0 +1,1 @@
+"""The terms, their sum and the feasible set."""

@@ -1,3 +1,0 @@
-from semilog._core.model import Model
-
-def is_small(model: Model) -> bool: ...

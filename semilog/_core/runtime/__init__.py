@@ -1,0 +1,1 @@
+"""The choice of kernels, memory, threads and the cost model."""

@@ -1,0 +1,4 @@
+from enum import IntEnum
+
+LossKind: type[IntEnum]
+PairKind: type[IntEnum]

@@ -1,3 +1,0 @@
-from semilog._core.abi cimport Kernels
-
-cdef const Kernels* kernels

@@ -1,9 +1,0 @@
-from semilog._core.matrix cimport Matrix
-
-
-cdef object owned(const double* values, Py_ssize_t n)
-
-
-cdef class OperatorMatrix(Matrix):
-    cdef object products, error, last
-    cdef Matrix dense

@@ -1,0 +1,1 @@
+"""The enumerations of abi.pxd, for Python."""

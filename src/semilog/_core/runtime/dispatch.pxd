@@ -1,0 +1,3 @@
+from semilog._core.runtime.abi cimport Kernels
+
+cdef const Kernels* kernels
