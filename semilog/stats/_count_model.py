@@ -36,7 +36,7 @@ class CountModel(ErrorModel):
         no_residuals = fit.n_obs <= fit.free.sum(axis=1) - fit.has_total
         self.known = self._unweighted | (trusted or given is not None) | ~fit.solved
         self.known |= _all_whole(fit.precisions * fit.y, fit.counted, _FLOAT32)
-        self.known |= no_residuals & (not {"prior", "l2"}.intersection(fit.penalties))
+        self.known |= no_residuals & (not fit.regularised)
         size = np.sum(fit.weights * fit.y, axis=1, where=fit.counted)
         self._scale = np.where(self.known, 1, fit.n_obs / (2 * fit.excess + size / TIGHTEST))
         #: By what factor the residuals exceed the model's variance, and its degrees of freedom.

@@ -20,9 +20,10 @@ from semilog._validation.arrays import Floats
 from semilog.stats._count_model import CountModel
 from semilog.stats._covariance import Covariance, Errors
 from semilog.stats._fitted import Fit
-from semilog.stats._linearised import dots, heavy_slack, times
+from semilog.stats._linearised import dots, heavy_slack
 from semilog.stats._numerics import CACHE, blocks
 from semilog.stats._quantiles import SIDES, normal, skewed
+from semilog.stats._rows import times
 
 _UNSEEN = 0.5  # counts that a column or row which got none is taken to expect: Jeffreys' half
 _NEVER = 1e-12  # an expected count that stands for 0, so that 1 / μ is finite

@@ -16,8 +16,9 @@ from semilog.stats._error_model import (
 )
 from semilog.stats._fitted import Fit
 from semilog.stats._iterative import IterativeSystem
-from semilog.stats._linearised import NEGLIGIBLE, dots, heavy_slack, times
+from semilog.stats._linearised import NEGLIGIBLE, dots, heavy_slack
 from semilog.stats._quantiles import SIDES, student
+from semilog.stats._rows import times
 
 #: The most coefficients for which H is inverted. Its eigenvectors then take about a second.
 DENSE_LIMIT = 2000
@@ -74,8 +75,7 @@ class Covariance:
         self.rank, self._row_variances = system.rank, system.row_variances
         self.leverage = np.minimum(curvatures * system.row_variances, 1)
         used = self.leverage.sum(axis=1)
-        curved = {"prior", "l2"}.intersection(fit.penalties)
-        self._used = used if curved else used.round()  # it is the rank
+        self._used = used if fit.regularised else used.round()  # it is the rank
         self.df_resid = np.where(fit.solved, fit.n_obs - self._used, np.nan)
         self.slack = 1 - self.leverage / np.where(fit.counted, fit.repeats, 1)
         self.lone = self.slack < np.maximum(NEGLIGIBLE, system.rounding)
@@ -94,10 +94,10 @@ class Covariance:
         self.system.watch(np.False_, np.broadcast_to(np.inf, noise.shape))  # residuals count alike
 
     def _pull(self, gradient: Floats, wanted: Any) -> Floats:
-        """Return −g without l1, so that the step undoes that bias and does not add to it."""
+        """Return −g without the linear penalty, so that the step undoes that bias."""
         fit = self.fit
         moving = fit.free & (wanted & fit.solved)[:, None]
-        return np.where(moving, fit.l1 - gradient, 0)
+        return np.where(moving, fit.penalty_slope - gradient, 0)
 
     def influence(self) -> Floats:
         """Return Cook's distances."""

@@ -11,8 +11,9 @@ from scipy.sparse.linalg import LinearOperator
 
 from semilog._validation.arrays import Floats
 from semilog.stats._fitted import Fit
-from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, dots, equilibrate, tally, times
+from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, dots, equilibrate, tally
 from semilog.stats._numerics import CACHE, blocks
+from semilog.stats._rows import Rows, times
 
 _ROUNDING = 1e-15  # the relative error of H⁺, for each unit of its condition number
 _WORTH_A_LOOP = 12  # columns from which a call for each Cholesky factor beats stacked eigenvectors
@@ -35,8 +36,8 @@ def _sparse_quadratic(X: sp.csr_array, M: Floats) -> Floats:
 class DenseSystem:
     """H⁺ = R Rᵀ, by the cheapest factorisation of the scaled H that shows its rank.
 
-    Write H = Bᵀ B, where B stacks the rows of X, the prior and the penalty, each times the root of
-    its curvature. Forming H squares the condition number, so the directions in which it is weak are
+    Write H = Bᵀ B, where B stacks the rows of X and of the penalties, each times the root of its
+    curvature. Forming H squares the condition number, so the directions in which it is weak are
     measured again by a QR factor of their images under B. `refined` says that some of them count.
     Nothing may then pass through a product like XᵀDX.
     """
@@ -50,10 +51,10 @@ class DenseSystem:
         self.rank = self.open_directions.copy()
         #: The relative error of H⁺, and of the null vectors.
         self.rounding = np.full((k, 1), NEGLIGIBLE)
-        self.l2, self.refined = np.broadcast_to(fit.l2, (k, 1)), False
+        self.refined = False
         #: The eigenvectors that count, of the problems in `deficient`.
         self.basis, self.deficient = np.empty((0, p, 0)), np.empty(0, int)
-        thin = 3 * n < 2 * p and fit.L is None and "prior" not in fit.penalties
+        thin = 3 * n < 2 * p and not fit.regularised
         root = self._from_rows() if thin else self._from_hessian()
         self.root = np.multiply(root, self.scale[..., None], out=root)
 
@@ -73,11 +74,7 @@ class DenseSystem:
         return self._from_eigenvectors(values, Q @ vectors, np.arange(len(B)))
 
     def _from_hessian(self) -> Floats:
-        H = self.fit.gram(self.curvatures)
-        if "prior" in self.fit.penalties:
-            np.einsum("kjj->kj", H)[:] += self.fit.prior
-        if (L := self.fit.L) is not None:
-            H += self.l2[..., None] * (L.T @ L).toarray()
+        H = self.fit.hessian(self.curvatures)
         self.scale, self.normal = equilibrate(self.fit, H.diagonal(0, 1, 2))
         H *= self.scale[:, None]
         H *= self.scale[..., None]
@@ -133,16 +130,12 @@ class DenseSystem:
 
         Return them, and the singular values and right singular vectors of their images under B.
         """
-        fit, scale, q = self.fit, self.scale[which, :, None], weak.shape[2]
-        terms = [(self.X, self.curvatures[which])]
-        if "prior" in fit.penalties:
-            terms.append((sp.eye_array(weak.shape[1], format="csr"), fit.prior[which]))
-        if fit.L is not None:
-            terms.append((fit.L, self.l2[which]))
+        scale, q = self.scale[which, :, None], weak.shape[2]
+        terms = Rows(self.X, self.curvatures), self.fit.penalty
         for _ in range(2):  # each pass gains the eight digits that the strong root has
-            pull = sum(times(A.T, d[..., None] * times(A, scale * weak)) for A, d in terms)
+            pull = sum(term.product(scale * weak, which) for term in terms)
             weak = weak - strong @ (strong.mT @ (scale * pull))
-        images = [np.sqrt(d)[..., None] * times(A, scale * weak) for A, d in terms]
+        images = [term.root(scale * weak, which) for term in terms]
         square = np.zeros((len(weak), q, q))  # for when there are fewer rows than directions
         factor = np.linalg.qr(np.concatenate([*images, square], axis=1), mode="r")
         _, sizes, turn = np.linalg.svd(factor)
@@ -190,13 +183,10 @@ class DenseSystem:
         weighed = np.empty_like(self.root)
         for some in blocks(k, p * r, CACHE):
             R, middle, phi = self.root[some], self._reduced(noise, some), dispersion[some, None]
-            if "prior" in fit.penalties:
-                middle += R.mT @ (R * (phi * fit.prior[some])[..., None])
-            if fit.L is not None:
-                rough = times(fit.L.T, times(fit.L, R))
-                middle += (phi * self.l2[some])[..., None] * (R.mT @ rough)
-            if "l1" in fit.penalties:
-                bias = np.broadcast_to(fit.l1, (k, p))[some, None] @ R
+            if fit.regularised:
+                middle += phi[..., None] * (R.mT @ fit.penalty.product(R, some))
+            if fit.penalty_slope[some].any():
+                bias = fit.penalty_slope[some, None] @ R
                 middle += bias.mT * (bias / fit.unit[some, None])
             np.matmul(R, middle * fit.unit[some, None], out=weighed[some])
         return weighed

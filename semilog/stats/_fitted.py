@@ -10,7 +10,8 @@ from semilog._validation.arrays import Floats, refuse_entries
 from semilog._validation.labels import Axes
 from semilog._validation.options import by_problem
 from semilog._view import FitView
-from semilog.stats._numerics import quietly
+from semilog.stats._numerics import CACHE, quietly
+from semilog.stats._rows import Rows
 
 #: Of the loss's excess for each observation. A gap this small puts theta within a few hundredths of
 #: a standard error of the minimum.
@@ -48,19 +49,16 @@ class Fit(FitView):
         self.free = self.lower < self.upper
         self.on_bound = self.free & ((self.theta == self.lower) | (self.theta == self.upper))
         self.has_total = self.has("total")
-        self.l1, self.l2 = self.option("l1"), self.option("l2")
-        self.penalties = [
-            name
-            for name, values in {"prior": self.prior, "l1": self.l1, "l2": self.l2}.items()
-            if values.any()
-        ]
+        A = self.penalty_rows
+        small = 0 < self.penalty_curvatures.size * A.shape[1] <= CACHE  # sparse calls cost more
+        self.penalty = Rows(A.toarray() if small else A, self.penalty_curvatures)
+        #: Whether a penalty adds to the Hessian, so that the data need not pin theta down alone.
+        self.regularised = bool(self.penalty_curvatures.any())
 
     def _clear_what_does_not_count(self) -> None:
-        exists = np.isfinite(self.objective) & np.isfinite(self.theta).all(axis=1)
-        ignored = ~(exists[:, None] & (self.weights > 0))
+        ignored = ~(self.exists[:, None] & (self.weights > 0))
         for rows in self.losses, self.slopes, self.curvatures, self.weights:
             np.copyto(rows, 0, where=ignored)
-        self.prior[~exists] = self.gradient[~exists] = 0
 
     def _require_own(self, result: Result) -> None:
         scale = np.sum(self.curvatures * self.mu**2, axis=1, where=self.weights > 0)
@@ -73,13 +71,14 @@ class Fit(FitView):
                 "out of bounds. Give Problem the X, y and options that were solved."
             )
 
+    def hessian(self, curvatures: Floats, which: slice = slice(None)) -> Floats:
+        """Return H for some of the problems, given the curvatures of the data's rows."""
+        H = self.gram(curvatures[which])
+        return self.penalty.add_to(H, which) if self.regularised else H
+
     def has(self, name: str) -> bool:
         """Say whether `Problem` was given an option."""
         return ("low" if name == "prediction_bounds" else name) in self.options
-
-    def option(self, name: str) -> Floats:
-        """Return an option, or 0, in a shape that broadcasts with (k, N) or (k, p)."""
-        return by_problem(self.options.get(name, np.zeros(()))).T.astype(float)
 
     def option_for_new_rows(self, name: str, value: Any, n: int, default: float) -> Floats:
         """Check a row option for n new rows. If it is None, take what the fitted rows share."""

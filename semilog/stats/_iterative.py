@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from semilog._validation.arrays import Floats
 from semilog.stats._fitted import Fit
 from semilog.stats._linearised import NEGLIGIBLE, SINGULAR, Spread, equilibrate, tally
+from semilog.stats._rows import Rows
 
 _PROBES = 32
 _ROUGH = 1e-7  # the relative residual for leverages and steps, which need few digits
@@ -22,8 +23,8 @@ _FACTOR_LIMIT = 12_000  # columns whose Hessian takes 1.2 GB
 class IterativeSystem:
     """H⁺ by conjugate gradients, with leverages from random projections.
 
-    Write H = Bᵀ B, where B stacks the rows of X, the prior and the penalty, each times the root of
-    its curvature. For random z, the projection B H⁺ Bᵀ z has mean square ℓ in a row of leverage ℓ,
+    Write H = Bᵀ B, where B stacks the rows of X and of the penalties, each times the root of its
+    curvature. For random z, the projection B H⁺ Bᵀ z has mean square ℓ in a row of leverage ℓ,
     and the remainder has 1 − ℓ. Taking ℓ from their ratio makes it exact at 0 and at 1.
 
     Where a trial shows that the steps would cost more than a Cholesky factor of H, that factor
@@ -38,7 +39,7 @@ class IterativeSystem:
         p = fit.theta.shape[1]
         cost = fit.gram_cost + p**3 / 300 + 5 * p**2  # in nanoseconds, as the solver's are
         self.trial_steps = 1 + int(cost / ((_PROBES + n_functions) * fit.pass_cost))
-        self.l2 = np.broadcast_to(fit.l2, (len(curvatures), 1))
+        self.data, self.penalty = Rows(fit.X, curvatures), fit.penalty
         diagonal = np.zeros_like(fit.theta)
         for k in range(len(diagonal)):
             diagonal[k] = (self._probe(k)[1] ** 2).mean(axis=1)
@@ -49,17 +50,9 @@ class IterativeSystem:
 
     def _probe(self, k: int, count: int = _PROBES) -> tuple[Floats, Floats]:
         """Return the data's part of z, and Bᵀ z. They are the same at every call."""
-        fit, rng = self.fit, np.random.default_rng(0)
-        z = rng.standard_normal((fit.X.shape[0], count))
-        pull = fit.X.T @ (np.sqrt(self.curvatures[k])[:, None] * z)
-        pull = pull + np.sqrt(fit.prior[k])[:, None] * rng.standard_normal(pull.shape)
-        if fit.L is not None:
-            pull += np.sqrt(self.l2[k]) * (fit.L.T @ rng.standard_normal((fit.L.shape[0], count)))
-        return z, pull
-
-    def _penalty_times(self, k: int, G: Floats) -> Floats:
-        L, product = self.fit.L, self.fit.prior[k, :, None] * G
-        return product if L is None else product + self.l2[k] * (L.T @ (L @ G))
+        rng = np.random.default_rng(0)
+        z, rest = (rng.standard_normal((A.shape[0], count)) for A, _ in (self.data, self.penalty))
+        return z, self.data.root_transposed(z, k) + self.penalty.root_transposed(rest, k)
 
     def _factor(self, k: int) -> Floats | None:
         if self.factor[0] != k:
@@ -71,15 +64,12 @@ class IterativeSystem:
 
     def _cholesky(self, k: int) -> Floats:
         fit, scale = self.fit, self.scale[k]
-        H = fit.gram(self.curvatures[k : k + 1])[0].T  # LAPACK works in place
-        if fit.L is not None:
-            penalty = (fit.L.T @ fit.L).tocoo()
-            H[penalty.coords] += self.l2[k] * penalty.data
+        H = fit.hessian(self.curvatures, slice(k, k + 1))[0].T  # LAPACK works in place
         H *= scale
         H *= scale[:, None]
         # The shift exceeds the factor's rounding error, so that a singular H has one too.
         shift = 1e-14 * max(linalg.lapack.dlange("1", H), 1)  # type: ignore[call-arg]
-        H[np.diag_indices_from(H)] += fit.prior[k] * scale**2 + shift
+        H[np.diag_indices_from(H)] += shift
         if fit.has_total:
             H = linalg.blas.dsyr(1, self.normal[k], lower=True, a=H, overwrite_a=True)
         return linalg.cho_factor(H, lower=True, overwrite_a=True, check_finite=False)[0]
@@ -106,14 +96,14 @@ class IterativeSystem:
         self, k: int, right: Floats, tolerance: float, steps: int, factor: Any
     ) -> tuple[Floats, bool]:
         """Return H⁺ times the columns, solved as one long system, and whether that succeeded."""
-        X, scale, normal = self.fit.X, self.scale[k, :, None], self.normal[k, :, None]
+        scale, normal = self.scale[k, :, None], self.normal[k, :, None]
 
         def project(G: Floats) -> Floats:
             return G - normal * (normal.T @ G) if self.fit.has_total else G
 
         def times(flat: Floats) -> Floats:
             G = scale * project(flat.reshape(right.shape))
-            image = X.T @ (self.curvatures[k, :, None] * (X @ G)) + self._penalty_times(k, G)
+            image = self.data.product(G, k) + self.penalty.product(G, k)
             return project(scale * image).ravel()
 
         def precondition(flat: Floats) -> Floats:
@@ -146,7 +136,7 @@ class IterativeSystem:
                     "With this many coefficients the Hessian is inverted iteratively, and this one "
                     "is too ill-conditioned for that. Add a prior or an l2 penalty."
                 )
-            projection = np.sqrt(curvatures)[:, None] * (self.fit.X @ G)
+            projection = self.data.root(G, k)
             inside, outside = (np.vecdot(part, part) for part in (projection, z - projection))
             variances[k] = np.where(curvatures > 0, inside / (inside + outside) / curvatures, 0)
         return variances
@@ -186,11 +176,10 @@ class IterativeSystem:
 
     def left(self, V: Any, spread: Spread, middle: tuple[Floats, Floats]) -> Floats:
         fit, (noise, dispersion), left = self.fit, middle, np.empty_like(spread.right)
-        for k, l1 in enumerate(np.broadcast_to(fit.l1, self.scale.shape) if left.size else ()):
+        for k, slope in enumerate(fit.penalty_slope if left.size else ()):
             G = spread.right[k].T
-            pull = fit.X.T @ (noise[k, :, None] * (fit.X @ G))
-            pull = pull + dispersion[k] * self._penalty_times(k, G)
-            left[k] = fit.unit[k] * pull.T + np.outer(l1 @ G, l1)
+            pull = Rows(fit.X, noise).product(G, k) + dispersion[k] * self.penalty.product(G, k)
+            left[k] = fit.unit[k] * pull.T + np.outer(slope @ G, slope)
         return left
 
     def steps(self, spread: Spread, pulls: Floats) -> Floats:

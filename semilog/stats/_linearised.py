@@ -1,12 +1,12 @@
 """The covariance of linear functions of theta, from the fit linearised about its solution.
 
-With H the Hessian of the whole objective and P that of its prior and l2 penalty,
+With H the Hessian of the whole objective, P that of its penalties and b their linear part,
 
-    cov = H⁺ (Xᵀ diag(noise) X + φ P + l1 l1ᵀ) H⁺,
+    cov = H⁺ (Xᵀ diag(noise) X + φ P + b bᵀ) H⁺,
 
 where `noise` is the variance of each row's slope and φ the dispersion. The last two terms are the
 squared bias: on average over the prior for P (as in Wahba's intervals for splines), and exactly
-for l1. H⁺ inverts H along the directions that equal bounds and a total leave open. A coefficient
+for b. H⁺ inverts H along the directions that equal bounds and a total leave open. A coefficient
 that merely rests on a bound counts as free, since other data could have moved it off.
 
 Where a bound holds, θ is not linear in the noise. Coefficients that are truly 0 can only err
@@ -49,17 +49,6 @@ class Spread(NamedTuple):
     unidentified: Any
     unchecked: Any  # resting on a row of leverage 1, whose error leaves no residual
     sums: Floats  # Σ d s ℓ and the denominator of the degrees of freedom, on a first axis
-
-
-def times(V: Any, M: Floats) -> Floats:
-    """Return V times each of a stack of matrices."""
-    if V.ndim == 1:
-        return M if np.array_equal(V, np.arange(M.shape[1])) else M[:, V]
-    if isinstance(V, np.ndarray):
-        return V @ M
-    k, p, r = M.shape
-    product = V @ M.transpose(1, 0, 2).reshape(p, k * r)
-    return product.reshape(V.shape[0], k, r).transpose(1, 0, 2)
 
 
 def dots(a: Floats, b: Floats) -> Floats:

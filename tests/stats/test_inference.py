@@ -11,12 +11,13 @@ import scipy.sparse as sp
 from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
+from scipy.sparse.linalg import aslinearoperator
 from scipy.stats import norm, t
 from statsmodels.regression.linear_model import OLS, WLS
 
 from semilog import ConvergenceWarning, Problem, difference_operator, stats
 from semilog.losses._smooth import BY_NAME
-from semilog.stats import _covariance, _dense, _iterative, infer
+from semilog.stats import _covariance, _dense, _fitted, _iterative, infer
 
 N = 40
 RNG = np.random.default_rng(0)
@@ -471,6 +472,23 @@ def test_every_route_agrees(options, route, monkeypatch):
     monkeypatch.undo()
     rough = isinstance(found._covariance.system, _iterative.IterativeSystem)
     assert_allclose(found.stderr, fitted(options=options).stderr, 0.1 if rough else 1e-5)
+
+
+def test_penalties_together_are_applied_problem_by_problem(route, monkeypatch):
+    """Each problem of the batch has its own l2, and must agree with itself alone."""
+    options, strengths = PENALTIES["prior"] | PENALTIES["l1"] | PENALTIES["l2"], [0.1, 1, 10]
+    alone = [fitted(options=options | {"l2": l2}).cov for l2 in strengths]
+    monkeypatch.setattr(_fitted, "CACHE", 0)  # which keeps the penalties' rows sparse
+    batch = fitted(y=np.tile(Y[:, None], 3), options=options | {"l2": strengths})
+    assert_allclose(batch.cov, np.stack(alone, axis=-1), 1e-6)
+    assert "from prior and l1 and l2" in fitted(options=options).summary()
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, lambda A: 1 * aslinearoperator(A)])
+def test_a_view_still_forms_the_hessian_after_pickling(kind):
+    problem = Problem(kind(X), Y)
+    fit = pickle.loads(pickle.dumps(_fitted.Fit(problem, result := problem.solve())))
+    assert_allclose(fit.hessian(fit.curvatures)[0], Problem(X, Y).hessian(result.theta), 1e-12)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, sp.csr_array, opaque])
