@@ -13,6 +13,9 @@ from semilog._validation.matrices import as_matrix, to_scipy
 
 _WIDEST_BORDER = 16  # each of its columns costs a solve with the band
 _CROWDED = 20  # a column with this many times the median's entries, as an intercept has, is border
+#: Of the search that rules out a band before the costly ordering. Each takes two products with X,
+#: and in a random pattern multiplies the columns reached, which in a band only add up.
+_SEARCH_STEPS = 3
 
 
 def transpose(matrix: DenseMatrix | CsrMatrix, threads: int) -> Matrix:
@@ -65,7 +68,7 @@ def _spreads_too_fast(X: sp.csr_array, column: int, border: np.ndarray, widest: 
     """In a band, k steps through shared rows lead to at most 2 k widest other columns."""
     reached = np.zeros(X.shape[1])
     reached[column] = 1
-    for steps in (1, 2, 3):
+    for steps in range(1, _SEARCH_STEPS + 1):
         reached = (X.T @ (X @ reached != 0).astype(float) != 0).astype(float)
         reached[border] = 0
         if reached.sum() > 2 * steps * widest + 1:

@@ -12,15 +12,27 @@ from semilog._core.matrix.operator import OperatorMatrix
 from semilog._validation.arrays import Floats, real_array
 
 _WRAPPER = type(aslinearoperator(np.eye(1)))
-_PROBES = 8
+_PROBES = 8  # products for an estimate of squares, whose relative error is then at most √(2 / 8)
 _EPSILON = float(np.finfo(float).eps)
+_TINY = 1e-300  # stands for a variance of 0 in a divisor
 _DOUBLE_ROUNDING = 1e-13  # long sums and FFTs in float64 stay below this
 #: Of the largest output: what float32 arithmetic anywhere in an operator can account for.
 _SINGLE_ROUNDING = 1e-5
 _COARSEST = 1e-2  # an error beyond this is no rounding, even in half precision
+#: Times the error that the test of linearity saw. That is a mean over two products, and the worst
+#: entry of a later one is larger.
+_LEEWAY = 100
 _INEXACT = np.pi / 4  # a factor that changes every digit, and so every rounding
 #: The variance of log(mean of k squared normals), after the numbers of probes at which to stop.
 _SCATTER = {2: 1.645, _PROBES: 0.284}
+_SCATTER_MARGIN = 1.1  # an observed variance is itself noisy, so a little more is still no signal
+#: One column in this many enters the probe for negative entries, so that few share a row and a
+#: positive entry seldom hides a negative one.
+_SPIKE_SPACING = 64
+#: Of H v / v, which sums a whole row of H and so exceeds its diagonal wherever columns overlap.
+_DIAGONAL_SHARE = 0.2
+#: Fixed, so that every run gives the same answer, and distinct, so that the draws are unrelated.
+_SPIKE_SEED, _PROBE_SEED, _CANCELLATION_SEED = range(3)
 
 
 def wrapped_matrix(operator: Any) -> Any:
@@ -54,10 +66,11 @@ class Products:
         #: The largest output for inputs of at most 1, forward and backward, if X >= 0.
         self.gains = np.abs(row_sums).max(), np.abs(column_sums).max()
         # Negative entries hide in a sum over all columns, and show in a sum over a few.
-        few = np.random.default_rng(0).choice(n_cols, 1 + n_cols // 64, replace=False)
+        rng = np.random.default_rng(_SPIKE_SEED)
+        few = rng.choice(n_cols, 1 + n_cols // _SPIKE_SPACING, replace=False)
         indicator = np.bincount(few, minlength=n_cols).astype(float)
         spikes = self._raw(operator.matvec, indicator)
-        signs = _random_signs(np.random.default_rng(1), n_rows)
+        signs = _random_signs(np.random.default_rng(_PROBE_SEED), n_rows)  # the first of `_probes`
         probe = self._raw(operator.rmatvec, signs.copy())
 
         nonlinearity = max(
@@ -70,7 +83,7 @@ class Products:
                 "of its products. Pass a constant part as offset, and take out any clipping."
             )
         #: The relative error that is put down to rounding, and not to a fault of the operator.
-        self.leeway = min(max(100 * nonlinearity, _SINGLE_ROUNDING), _COARSEST)
+        self.leeway = min(max(_LEEWAY * nonlinearity, _SINGLE_ROUNDING), _COARSEST)
         asymmetry = _asymmetry(row_sums, column_sums, few, spikes, signs, probe)
         if asymmetry > self.leeway:
             raise ValueError(f"{name}.rmatvec is not the transpose of {name}.matvec. Check them.")
@@ -79,7 +92,8 @@ class Products:
         looks_signed = negativity > self.leeway
         if not signed:
             row_sums, _, column_sums = (self._clipped(*each) for each in outputs)
-        #: The relative error of a product, whatever dtype the operator declares.
+        #: The relative error of a product, whatever dtype the operator declares. The
+        #: nonlinearity is doubled because it is relative to the sizes of two products.
         self.precision = max(2 * nonlinearity, asymmetry, 0 if signed else negativity)
         if self.precision < _DOUBLE_ROUNDING:
             self.precision = _EPSILON
@@ -100,7 +114,7 @@ class Products:
 
     def _probes(self, weights: Floats, first: int = 0) -> Iterator[tuple[Floats, Floats]]:
         """Vectors u, which are `weights` with random signs, each with X' u."""
-        rng = np.random.default_rng(1)
+        rng = np.random.default_rng(_PROBE_SEED)
         for count in range(_PROBES):
             u = weights * _random_signs(rng, len(weights))
             if count >= first:
@@ -146,7 +160,7 @@ class Products:
             observed = np.abs(self._raw(self.operator.matvec, _INEXACT * v) / _INEXACT - image)
             size = np.abs(image)
             if self.entry is None:  # terms may cancel
-                signs = _random_signs(np.random.default_rng(2), len(v))
+                signs = _random_signs(np.random.default_rng(_CANCELLATION_SEED), len(v))
                 size = np.maximum(size, np.abs(self.matvec(signs * v)))
             elif not self.has_negatives:
                 observed = np.maximum(observed, -image)
@@ -163,7 +177,7 @@ class Products:
         # than their surroundings. There H v / v, which bounds the diagonal, is the better guide.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             bound = self.rmatvec(weights * image) / v
-        return np.where(bound > 0, np.minimum(estimate, 0.2 * bound), estimate)
+        return np.where(bound > 0, np.minimum(estimate, _DIAGONAL_SHARE * bound), estimate)
 
     def magnitudes(self, weights: Floats) -> Floats:
         """Estimate abs(X)' weights, from below."""
@@ -212,7 +226,7 @@ def _typical_entries(column_sums: Floats, probes: Iterator[tuple[Floats, Floats]
         if count in _SCATTER:
             spread = np.log(np.clip(squares / count, 1 / len(u), 1))
             # Shrink the estimates together by as much of their scatter as the probes explain.
-            signal = max(0.0, 1 - 1.1 * _SCATTER[count] / max(spread.var(), 1e-300))
+            signal = max(0.0, 1 - _SCATTER_MARGIN * _SCATTER[count] / max(spread.var(), _TINY))
             entry[seen] = sums * np.exp(spread.mean() + signal * (spread - spread.mean()))
             if not signal:
                 break
