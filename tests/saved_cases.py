@@ -17,6 +17,7 @@ import scipy.stats
 
 import semilog
 from semilog import losses
+from semilog._core.solver.outcome import Remark
 from semilog.sklearn import LeastRectanglesRegressor
 
 FOLDER = Path(__file__).parent / "saved"
@@ -96,7 +97,7 @@ def make_rare_results():
     single, batch = semilog.solve(X, Y["cost"]), semilog.solve(X, Y)
     single._status = semilog.Status.STALLED.value
     batch._status[:] = semilog.Status.STALLED
-    batch._remark[1] = import_module("semilog._core.solver.outcome").Remark.NO_START
+    batch._remark[1] = Remark.NO_START
     return [single, batch]
 
 
@@ -111,7 +112,8 @@ def make_estimators():
 def describe(thing):
     """What a user sees of an object, as plain Python values."""
     if isinstance(thing, semilog.Result):
-        names = "theta loss optimality gap n_iter n_omitted names targets converged unique"
+        names = """theta loss optimality gap n_iter n_passes n_factorisations n_omitted names
+            targets converged unique"""
         seen = {name: getattr(thing, name) for name in names.split()}
         seen["status"] = [semilog.Status(code).name for code in np.ravel(thing.status)]
         if (history := thing.history) is not None:

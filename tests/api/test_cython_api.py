@@ -1,6 +1,7 @@
 """Build outside extensions against semilog.cython_api, and compare them with the Python API."""
 
 import gc
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from solver_helpers import THETA4, X4, Y4, decay_curves, dense_and_sparse, make_
 
 import semilog
 from semilog import Problem, Status
+from semilog._core.solver import outcome
 
 HERE = Path(__file__).parent
 OPENMP = semilog.show_config("dicts")["openmp"] and sys.platform == "linux"
@@ -51,6 +53,17 @@ def test_the_documented_example(built):
     theta, converged = built[1].fit(Problem(X4, Y4))
     assert converged
     assert_allclose(theta, THETA4, rtol=1e-7)
+
+
+def test_the_frozen_codes_are_those_of_the_solver():
+    """A Summary takes the solver's codes as they are, so those may never change."""
+    declarations = (Path(semilog.__file__).parent / "_core/api.pxd").read_text("utf-8")
+    block = re.search(r"cdef enum:  # Summary.status.*\n((?: .*\n)+)", declarations)[1]
+    declared = {name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", block)}
+    assert declared == {"CONVERGED": 0, "MAX_ITER": 1, "STALLED": 4, "NO_DATA": 5}
+    assert declared == {name: outcome.Status[name] for name in declared}
+    uniqueness = {code.name: code.value for code in outcome.Uniqueness}
+    assert uniqueness == {"UNIQUE": 1, "NOT_UNIQUE": 0, "UNKNOWN": -1}
 
 
 def test_statuses_are_those_of_python(pipeline):

@@ -47,7 +47,7 @@ def test_old_files_load_whole_and_can_be_saved_again(name):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_old_results_keep_every_status_and_obstacle(name):
+def test_old_results_keep_every_status_and_remark(name):
     results = results_in(name)
     for ndim in 1, 2:
         codes = [np.ravel(result.status) for result in results if result.theta.ndim == ndim]
@@ -56,6 +56,21 @@ def test_old_results_keep_every_status_and_obstacle(name):
     messages = " ".join(text for result in results for text in np.ravel(result.message))
     for words in "No usable row", "prediction_bounds", "Change the units", "Pass it as theta0":
         assert words in messages
+
+
+@pytest.mark.parametrize("name", ["version1.pickle", "version1.joblib"])
+def test_version_1_results_have_no_counts_of_work_and_no_methods(name):
+    results = results_in(name)
+    assert {(result.n_passes, result.n_factorisations) for result in results} == {(None, None)}
+    histories = [result.history for result in results if result.history is not None]
+    assert set(np.concatenate(histories)["method"]) == {""}
+
+
+def test_the_present_format_has_its_files():
+    assert {f"version{_saved.VERSION}.{kind}" for kind in ("pickle", "joblib")} <= set(FILES)
+    single = results_in(f"version{_saved.VERSION}.pickle")[0]
+    assert single.n_passes > single.n_factorisations > 0
+    assert single.history["method"][-1] == "active_set"
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -116,8 +131,9 @@ def test_calling_a_loss_does_not_change_what_is_saved():
 
 def test_a_result_is_stored_in_words():
     single = semilog.solve(X, Y["cost"]).__getstate__()
-    assert (single["status"], single["unique"], single["obstacle"]) == ("CONVERGED", True, None)
+    assert (single["status"], single["unique"], single["remark"]) == ("CONVERGED", True, None)
     assert single["history"]["phase"][0] == "start"
+    assert single["history"]["method"][-1] == "active_set"
     assert semilog.solve(X, Y).__getstate__()["status"].tolist() == ["CONVERGED"] * 2
     assert b"STALLED" in pickle.dumps(semilog.Status.STALLED)
 
@@ -148,6 +164,6 @@ def test_what_is_newer_than_a_file_gets_its_default(monkeypatch):
         assert np.ravel(result.unique).tolist() == [None] * np.size(result.loss)
 
     file = pickle.dumps(model.result_)
-    monkeypatch.setattr(_result, "_RECORD", np.dtype([*_result._RECORD.descr, ("new", "i8")]))
+    monkeypatch.setattr(_result, "RECORD", np.dtype([*_result.RECORD.descr, ("new", "i8")]))
     monkeypatch.setitem(_result._HISTORY_WORDS, "new", ("word", ""))
     assert set(pickle.loads(file).history["new"]) == {""}

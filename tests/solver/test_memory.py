@@ -167,7 +167,7 @@ def test_other_changes_to_shared_arrays_never_crash():
 
 
 def test_shared_arrays_cannot_be_resized_while_the_problem_lives():
-    X, y, weights, values = np.ones((9, 40)), np.ones(18), np.ones(9), np.ones(9)
+    X, y, weights, values = np.ones((9, 40)), np.ones(18), np.full(9, 2.0), np.ones(9)
     diagonal = sparse.csr_array((values, np.arange(9), np.arange(10)))
     problems = [semilog.Problem(X, y[::2], weights=weights), semilog.Problem(diagonal, y[:9])]
     for array in X, y, weights, values:

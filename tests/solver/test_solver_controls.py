@@ -147,9 +147,10 @@ def test_history():
     X, y, theta = make_problem(noise=0.5)
     result = semilog.solve(X, y, theta0=theta * [100, 1, 0.01, 1, 10])
     history = result.history
-    assert set(history.dtype.names) == {"phase", "loss", "optimality", "time"}
+    assert set(history.dtype.names) == {"phase", "method", "loss", "optimality", "time"}
     assert len(history) == result.n_iter + 1
     assert list(dict.fromkeys(history["phase"])) == ["start", "descent", "newton"]
+    assert list(dict.fromkeys(history["method"])) == ["", "descent", "active_set"]
     assert np.all(np.diff(history["loss"]) <= 1e-12)
     assert np.all(np.diff(history["time"], prepend=0) >= 0)
     assert_allclose(history["loss"][-1], result.loss, rtol=1e-8)
