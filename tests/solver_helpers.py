@@ -85,6 +85,25 @@ def decay_curves(n=30, p=80):
     return X, (X[:, p // 4] + 2 * X[:, 3 * p // 4]) * noise
 
 
+def blur(p, reach):
+    offsets = np.arange(-reach, reach + 1)
+    kernel = np.exp(-((2.5 * offsets / reach) ** 2))
+    return sparse.diags_array(list(kernel / kernel.sum()), offsets=offsets, shape=(p, p)).tocsr()
+
+
+def scattered(rng, n, p, per_row):
+    rows = np.repeat(np.arange(n), per_row)
+    entries = rng.uniform(0.1, 1, rows.size) / per_row
+    return sparse.csr_array((entries, (rows, rng.integers(0, p, rows.size))), shape=(n, p))
+
+
+def observe(rng, X):
+    """Noisy data from a theta of which half is all but 0, so that many bounds hold."""
+    p = X.shape[1]
+    theta = rng.lognormal(0, 0.5, p) * np.where(rng.random(p) < 0.5, 1, 1e-3)
+    return X @ theta * rng.lognormal(0, 0.05, X.shape[0])
+
+
 def draw_options(rng, X, y, theta, loss, chance=0.4):
     """Draw a combination of options that has a meaning and that `theta` meets."""
     n, p = X.shape

@@ -6,30 +6,12 @@ import scipy.sparse as sp
 from campaign.routes import opaque
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, nnls
+from solver_helpers import blur, observe, scattered
 
 import semilog
 from semilog._solve import solve_by
 
 LOSSES = ["semilog", "modified", "squared", "relative", "reverse_entropy", "poisson", "linex"]
-
-
-def blur(p, reach):
-    offsets = np.arange(-reach, reach + 1)
-    kernel = np.exp(-((2.5 * offsets / reach) ** 2))
-    return sp.diags_array(list(kernel / kernel.sum()), offsets=offsets, shape=(p, p)).tocsr()
-
-
-def scattered(rng, n, p, per_row):
-    rows = np.repeat(np.arange(n), per_row)
-    entries = rng.uniform(0.1, 1, rows.size) / per_row
-    return sp.csr_array((entries, (rows, rng.integers(0, p, rows.size))), shape=(n, p))
-
-
-def observe(rng, X):
-    """Noisy data from a theta of which half is all but 0, so that many bounds hold."""
-    p = X.shape[1]
-    theta = rng.lognormal(0, 0.5, p) * np.where(rng.random(p) < 0.5, 1, 1e-3)
-    return X @ theta * rng.lognormal(0, 0.05, X.shape[0])
 
 
 def options_named(name, rng, y, p):
