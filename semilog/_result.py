@@ -123,9 +123,20 @@ class Result:
     """
 
     __slots__ = (
-        "_remark", "_records", "_status", "_unique",
-        "gap", "loss", "n_factorisations", "n_iter", "n_omitted", "n_passes", "names",
-        "optimality", "targets", "theta",
+        "_records",
+        "_remark",
+        "_status",
+        "_unique",
+        "gap",
+        "loss",
+        "n_factorisations",
+        "n_iter",
+        "n_omitted",
+        "n_passes",
+        "names",
+        "optimality",
+        "targets",
+        "theta",
     )  # fmt: skip
 
     theta: Floats

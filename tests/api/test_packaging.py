@@ -9,11 +9,11 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from import_graph import COMPILED, PYTHON, ROOT, imports_of, module_name
 from solver_helpers import run_python
 
 import semilog
 
-ROOT = Path(__file__).parents[2]
 PACKAGE = Path(semilog.__file__).parent
 
 IMPORT_AND_COMPARE = """
@@ -56,10 +56,11 @@ def test_the_version_is_that_of_the_project():
     assert version in (ROOT / "CHANGELOG.rst").read_text("utf-8").splitlines()
 
 
-def test_every_compiled_module_has_a_stub():
+def test_the_stubs_are_those_of_the_compiled_modules_that_python_imports():
     assert (PACKAGE / "py.typed").exists()
-    modules = {path.stem for path in (ROOT / "src/semilog/_core").glob("*.pyx")}
-    assert modules <= {path.stem for path in (PACKAGE / "_core").glob("*.pyi")}
+    importers = [*PYTHON.values(), *(ROOT / "tests").rglob("*.py")]
+    imported = set().union(*map(imports_of, importers))
+    assert set(map(module_name, (ROOT / "semilog").rglob("*.pyi"))) == COMPILED & imported
 
 
 @pytest.mark.skipif(PACKAGE.parent == ROOT, reason="needs a regular install")
@@ -69,6 +70,8 @@ def test_no_stray_file_is_installed():
     assert len(files) == len(set(files))
     assert {file.suffix for file in files} == {".py", ".pyi", ".pxd", ".so", ".typed"}
     assert {file.stem for file in files if file.suffix == ".pxd"} == {"api", "cython_api"}
+    folders = {file.parent for file in files if file.suffix == ".so"}
+    assert {folder / "__init__.py" for folder in folders} <= set(files)
 
 
 def test_the_unbuilt_source_folder_gives_advice_that_works(tmp_path):

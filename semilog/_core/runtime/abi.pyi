@@ -1,4 +1,0 @@
-from enum import IntEnum
-
-LossKind: type[IntEnum]
-PairKind: type[IntEnum]

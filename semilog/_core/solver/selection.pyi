@@ -1,1 +1,0 @@
-ROUTES: dict[str | None, int]
