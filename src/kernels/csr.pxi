@@ -210,10 +210,10 @@ cdef void csr_rmatvec(
     """out += A' factors"""
     if A.wide:
         rmatvec_of(A, <const int64_t*>A.indices, <const int64_t*>A.indptr + start,
-                    stop - start, entries, factors, out)
+                   stop - start, entries, factors, out)
     else:
         rmatvec_of(A, <const int32_t*>A.indices, <const int32_t*>A.indptr + start,
-                    stop - start, entries, factors, out)
+                   stop - start, entries, factors, out)
 
 
 cdef void csr_gram(

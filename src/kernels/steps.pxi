@@ -3,7 +3,7 @@
 cdef const double LEAST_SIZE = 1e-3  # of its typical one, for a coefficient that is to leave 0
 cdef const double KEPT_SHARE = 0.2  # 1 - MOST_FALL, without its rounding
 cdef const double BOLDNESS = 10  # BFGS itself would correct one column in every p steps
-cdef const double MOST_CORRECTION = 3  # in one step, up or down, since each rests on that step alone
+cdef const double MOST_CORRECTION = 3  # in one step, up or down, as each rests on that step alone
 cdef const double LEAST_CORRECTION = 0.3
 
 

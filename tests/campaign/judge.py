@@ -71,7 +71,13 @@ class Judge:
         f, theta = self.f, result.theta.astype(np.longdouble)
         if result.loss == result.gap == np.inf and not result.converged:
             return []  # it found no start and says so, which counts as unconverged
-        if not self.is_feasible(result.theta) or not np.isfinite(true := f.value(theta)):
+        if not self.is_feasible(result.theta):
+            return [f"infeasible: theta = {result.theta}"]
+        # Where rounding moves an exponent by over 1, float64 cannot tell what the loss is.
+        unknowable = self.is_exponential and EPS * np.max(np.abs(f.A) @ theta) > 1
+        if unknowable and not result.converged and result.gap == np.inf:
+            return []
+        if not np.isfinite(true := f.value(theta)):
             return [f"infeasible: theta = {result.theta}"]
         excess = true - self.minimum_beside(theta) - self.doubt
         allowed = self.allowed(theta)
@@ -80,9 +86,8 @@ class Judge:
             found.append(f"false converged: excess {excess:.3g}, allowed {allowed:.3g}")
         if not result.gap >= max(excess, 0):
             found.append(f"low gap: gap {result.gap:.3g}, excess {excess:.3g}")
-        # That bound is a Taylor series, which fails where rounding moves an exponent by over 1.
         doubt = f.rounding(theta, 200 * EPS) + np.finfo(float).tiny
-        if self.is_exponential and EPS * np.max(np.abs(f.A) @ theta) > 1 and not result.converged:
+        if unknowable and not result.converged:
             doubt = np.inf
         if not abs(result.loss - true) <= doubt:
             found.append(f"wrong loss: reported {result.loss:.17g}, true {true:.17g}")

@@ -1,4 +1,4 @@
-"""Python's way to the data term of one block of rows. `objective.remote` is the other end of each call."""
+"""Python's way to the data term of one block of rows. `objective.remote` is the other end."""
 
 cimport cython
 cimport numpy as cnp

@@ -72,6 +72,8 @@ cdef class Probe:
             qp.refresh()
         else:
             (<CholeskyQP>qp).examine()
+            if way == "blocks" and (<CholeskyQP>qp).free.implicit:
+                raise ValueError("Block pivoting needs the whole Hessian.")
             (<CholeskyQP>qp).start_at(self.at.theta)
             (<CholeskyQP>qp).block_pivoting = way == "blocks"
         if not qp.solve(self.at.theta, self.at.gradient):

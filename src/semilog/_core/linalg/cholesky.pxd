@@ -7,7 +7,7 @@ cdef int hold_lapack() except -1 with gil
 cdef int release_lapack() except -1 with gil
 cdef Band band_shape(Py_ssize_t n, Py_ssize_t bandwidth) noexcept nogil
 cdef int cholesky(Band* A, int threads, Watch* watch) except -1 nogil
-cdef void solve(const Band* L, double* x) noexcept nogil
+cdef void substitute(const Band* L, double* x) noexcept nogil
 cdef void mirror(Band* A) noexcept nogil
 
 

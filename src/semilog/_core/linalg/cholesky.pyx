@@ -112,7 +112,7 @@ cdef int cholesky(Band* A, int threads, Watch* watch) except -1 nogil:
     return held_cholesky(A, threads, watch)
 
 
-cdef void solve(const Band* L, double* x) noexcept nogil:
+cdef void substitute(const Band* L, double* x) noexcept nogil:
     kernels.solve_lower(L, x)
     kernels.solve_upper(L, x)
 

@@ -5,7 +5,7 @@ not swamp light ones (Powell and Reid, 1969), and touches only rows with an entr
 LAPACK does neither.
 """
 
-from libc.math cimport copysign, fabs, hypot, sqrt
+from libc.math cimport fabs, hypot, sqrt
 
 from semilog._core.runtime.dispatch cimport kernels
 from semilog._core.runtime.memory cimport copy, fill
@@ -72,7 +72,9 @@ cdef void rotate(Tableau* T, Py_ssize_t top, Py_ssize_t j) noexcept nogil:
     cdef double cosine = upper[j] / norm, sine = lower[j] / norm
     cdef Py_ssize_t k
     for k in range(T.width):
-        upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+        upper[k], lower[k] = (
+            cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+        )
     lower[j] = 0
 
 

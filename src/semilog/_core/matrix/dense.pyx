@@ -6,7 +6,9 @@ from libc.math cimport INFINITY, sqrt
 
 import numpy as np
 
-from semilog._core.runtime.abi cimport MAGNITUDES, PADDING, PLAIN, Band, Entries, Lines, Range, line_at
+from semilog._core.runtime.abi cimport (
+    MAGNITUDES, PADDING, PLAIN, Band, Entries, Lines, Range, line_at,
+)
 from semilog._core.runtime.costs cimport IN_CACHE, dense_gram_cost, dense_pass_cost
 from semilog._core.runtime.dispatch cimport kernels
 from semilog._core.linalg.cholesky cimport lapack

@@ -44,7 +44,7 @@ cdef struct Evidence:
     # What a method has found out, in proposing a step, about how far the minimum is.
     Basis basis
     double decrease  # that its model predicts
-    double leftover  # what the slopes that the model leaves could gain, over the coefficients' sizes
+    double leftover  # what the slopes that the model leaves could gain, over theta's own size
     double step_size  # relative to theta
     # With DECREMENT:
     double doubt  # the part of `decrease` that may be rounding

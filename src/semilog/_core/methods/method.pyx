@@ -63,5 +63,5 @@ cdef class Method:
         return False
 
     cdef int learn(self, const Iterate* old, const Iterate* new, double length) except -1 nogil:
-        """A step has been accepted. `new` has only its loss and gradient, and the old multiplier."""
+        """After a step. `new` has only its loss and gradient, and the old multiplier."""
         return 0

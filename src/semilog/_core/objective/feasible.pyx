@@ -148,7 +148,9 @@ cdef class FeasibleSet:
             if fabs(surplus) <= MET * self.total:
                 return
             for j in range(self.p):
-                weights[j] = x[j] - self.lower[j] if surplus > 0 else min(upper[j], self.total) - x[j]
+                weights[j] = (
+                    x[j] - self.lower[j] if surplus > 0 else min(upper[j], self.total) - x[j]
+                )
         cdef double weight = sum_of(weights, self.p)
         if weight > 0:
             for j in range(self.p):
@@ -271,7 +273,9 @@ cdef class FeasibleSet:
         if not self.n_equalities:
             return
         cdef double schur = solve_normal(M)
-        cdef double level = kernels.dot(M.solved_normal, slopes, NULL, M.n) / schur if schur > 0 else 0
+        cdef double level = (
+            kernels.dot(M.solved_normal, slopes, NULL, M.n) / schur if schur > 0 else 0
+        )
         cdef Py_ssize_t j
         for j in range(M.n):
             slopes[j] -= level

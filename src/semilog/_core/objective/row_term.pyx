@@ -41,7 +41,8 @@ cdef class RowTerm(Term):
     cdef int prepare(self, Matrix matrix, Arena arena, int threads) except -1:
         cdef Py_ssize_t block = min(matrix.block, matrix.n_rows)
         cdef int k
-        self.matrix, self.sandwich = matrix.for_one_thread(), Sandwich.__new__(Sandwich, arena, threads)
+        self.matrix = matrix.for_one_thread()
+        self.sandwich = Sandwich.__new__(Sandwich, arena, threads)
         self.swept = <void*>self.matrix
         self.n_rows, self.bandwidth, self.best_ratio = matrix.n_rows, matrix.bandwidth, 1
         self.pass_cost, self.gram_cost = matrix.pass_cost, matrix.gram_cost
@@ -50,8 +51,10 @@ cdef class RowTerm(Term):
             ROWS_PER_SINGLETON * (<CsrMatrix>matrix).singletons >= matrix.n_rows
         )
         # Each extra thread has a p-sized sum to clear and merge.
-        self.parts = <int>min(<double>parts_for(matrix.pass_cost, threads if matrix.threadable else 1),
-                              1 + sqrt(matrix.pass_cost / matrix.n_cols))
+        self.parts = <int>min(
+            <double>parts_for(matrix.pass_cost, threads if matrix.threadable else 1),
+            1 + sqrt(matrix.pass_cost / matrix.n_cols),
+        )
         self.accepted, self.latest = arena.doubles(self.n_rows), arena.doubles(self.n_rows)
         self.curvature = arena.doubles(self.n_rows)
         self.part = <Part*>arena.take(self.parts * sizeof(Part))
@@ -155,7 +158,9 @@ cdef class RowTerm(Term):
 
     cdef void at_accepted(self, Py_ssize_t start, Py_ssize_t stop, RowOutputs out) noexcept nogil:
         cdef Change unused = Change(0, 0, 0)
-        kernels.row_loss(&self.rows, start, stop - start, self.accepted + start, NULL, &out, &unused)
+        kernels.row_loss(
+            &self.rows, start, stop - start, self.accepted + start, NULL, &out, &unused
+        )
 
     cdef void linearise(self, Part* part, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i, n = stop - start

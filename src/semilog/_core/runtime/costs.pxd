@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 
 
 cdef extern from *:
-    const double THREAD_START "15e3"  # work that keeps a thread busy for longer than it takes to wake
+    const double THREAD_START "15e3"  # work that takes a thread longer than waking does
     const double BRIEF "1e4"  # work that a look at the clock, or passing the GIL, would show in
     const double NEGLIGIBLE "3e6"  # work that no user notices, so that the surer method is worth it
     const double BETWEEN_POLLS "1e8"  # the most work without a look for Ctrl-C

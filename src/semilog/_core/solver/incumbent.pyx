@@ -130,7 +130,9 @@ cdef class Incumbent:
         copy(self.previous, self.at.theta, self.p)
         for j in range(self.p):
             slope = slope_at(&self.at, j)
-            edge = self.objective.feasible.lower[j] if slope > 0 else self.objective.feasible.upper[j]
+            edge = (
+                self.objective.feasible.lower[j] if slope > 0 else self.objective.feasible.upper[j]
+            )
             distance = fabs(self.at.theta[j] - edge)
             if 0 < distance < NEAR_BOUND * self.objective.typical[j]:
                 if not diagonal:

@@ -73,7 +73,9 @@ cdef int search(
         evaluate(method.objective, trial)
         evaluations += 1
         change = trial.value - at.value + barrier
-        if method.objective.has_barrier and (trial.value == INFINITY or trial.change.fall > TOO_FAR):
+        if method.objective.has_barrier and (
+            trial.value == INFINITY or trial.change.fall > TOO_FAR
+        ):
             if not guarded and method.guard(at):
                 guarded = True
             else:

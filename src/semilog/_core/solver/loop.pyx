@@ -221,7 +221,9 @@ cdef class Solver:
         """Find a first point with a finite loss: the user's, a method's own, or a plain guess."""
         cdef const Iterate* at = &self.incumbent.at
         cdef Py_ssize_t p = self.objective.p
-        cdef const double* given = read(&self.settings.theta0, self.objective.problem, p, self.given)
+        cdef const double* given = read(
+            &self.settings.theta0, self.objective.problem, p, self.given
+        )
         cdef bint late = self.settings.deadline < INFINITY and now() >= self.settings.deadline
         self.selection.reset(forced)
         self.incumbent.forget()
@@ -232,7 +234,8 @@ cdef class Solver:
             self.incumbent.start_by(self.selection.newton)
             self.origin = OWN
         self.is_close = at.optimality <= FAR and not (
-            self.origin == OWN and self.objective.signed and at.value > POOR_FIT * self.objective.unit
+            self.origin == OWN and self.objective.signed
+            and at.value > POOR_FIT * self.objective.unit
         )
         self.is_plain = not self.is_close
         if self.is_plain:

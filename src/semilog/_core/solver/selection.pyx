@@ -11,7 +11,9 @@ from libc.math cimport INFINITY, log
 
 from semilog._core.linalg.cholesky cimport band_shape, band_size
 from semilog._core.methods.active_set.free_factor cimport is_implicit, most_free
-from semilog._core.methods.active_set.newton cimport ACTIVE_SET_SUPPORTS, QR_SUPPORTS, Newton, qr_cost
+from semilog._core.methods.active_set.newton cimport (
+    ACTIVE_SET_SUPPORTS, QR_SUPPORTS, Newton, qr_cost,
+)
 from semilog._core.methods.descent cimport DESCENT_SUPPORTS, Descent
 from semilog._core.methods.interior.band_system cimport BandSystem
 from semilog._core.methods.interior.interior cimport INTERIOR_SUPPORTS, Interior
@@ -155,7 +157,9 @@ cdef class Selection:
         self.n_steps += 1
         if self.current == DESCENT:
             self.last_value = at.value
-            if self.n_steps >= MOST_DESCENT or gain < GOOD_DESCENT * (at.value - self.objective.floor):
+            if self.n_steps >= MOST_DESCENT or (
+                gain < GOOD_DESCENT * (at.value - self.objective.floor)
+            ):
                 return self.main
         elif self.current == LBFGS and self.forced == NONE and self.n_steps == self.next_review:
             self.last_value, self.next_review = at.value, 2 * self.n_steps
@@ -208,6 +212,8 @@ cdef class Selection:
                 self.costs[<int>QR] = INFINITY
             if self.costs[<int>INTERIOR] < INFINITY:
                 return INTERIOR  # what defeats the active-set method is no easier for L-BFGS
-        if self.costs[<int>QR] < LAST_RESORT and self.costs[<int>ACTIVE_SET] == INFINITY:
+        # A stage of the search for a start need not be finished, as the next goes on from it.
+        cdef double budget = NEGLIGIBLE if self.objective.relaxed else LAST_RESORT
+        if self.costs[<int>QR] < budget and self.costs[<int>ACTIVE_SET] == INFINITY:
             return QR
         return self.cheapest()

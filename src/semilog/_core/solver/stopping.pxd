@@ -32,7 +32,9 @@ cdef class Stopping:
     cdef int holds(self, const Iterate* at) except -1 nogil
 
     cdef bint rows_suffice(self) noexcept nogil
-    cdef int judge(self, const Iterate* at, const Evidence* evidence, Py_ssize_t n_iter) except -2 nogil
+    cdef int judge(
+        self, const Iterate* at, const Evidence* evidence, Py_ssize_t n_iter
+    ) except -2 nogil
     cdef int interrupt(self, int status) noexcept nogil
     cdef int after_stall(self, const Iterate* at) except -2 nogil
     cdef int conclude(self, Iterate* at, int status) except -2 nogil

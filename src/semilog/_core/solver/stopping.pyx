@@ -61,7 +61,7 @@ cdef const double FLOOR_ROUNDING = 1e-14  # of a loss that is a long sum less a 
 cdef const double NOISE_ROUNDINGS = 16  # in the gradient, summed over the columns
 cdef const double NEAR_NOISE = 30  # times that, within which a gradient stops falling
 cdef const Py_ssize_t STEPS_PER_MEASURE = 8  # the wait for one, as a share of the steps so far
-cdef const double RELAXED_ROUNDING = 1e-14  # of the unit: a start need not be found to the last digit
+cdef const double RELAXED_ROUNDING = 1e-14  # of the unit: a start need not have every digit
 cdef const double SWAMPED = 1e-6  # rounding in predictions, in units, that puts curvature in doubt
 
 # Safety factors on the estimates.
@@ -139,7 +139,9 @@ cdef class Stopping:
     cdef void set_goal(self, const Iterate* at) noexcept nogil:
         cdef double height = at.value - self.objective.floor
         cdef double doubt = FLOOR_ROUNDING * fabs(self.objective.floor)
-        self.goal.tolerance = self.goal.tol * max(height - doubt, 0.0) + self.goal.rounding + DBL_MIN
+        self.goal.tolerance = (
+            self.goal.tol * max(height - doubt, 0.0) + self.goal.rounding + DBL_MIN
+        )
         # The height is doubled, since it is itself only known to within the rounding.
         self.goal.proved = min(at.gap, 2 * (height + doubt)) <= self.goal.tolerance
         self.goal.gradient_noise = (
@@ -171,7 +173,9 @@ cdef class Stopping:
                 evidence.decrease + safety * evidence.leftover, evidence.lone_gain
             ))
         # A gap that is small only because the loss is says nothing of the gradient.
-        if evidence.basis == PROGRESS and at.heuristic_gap <= near < at.value - self.objective.floor:
+        if evidence.basis == PROGRESS and (
+            at.heuristic_gap <= near < at.value - self.objective.floor
+        ):
             return min(by_gradient, max(
                 PROGRESS_SAFETY * (evidence.decrease + evidence.recent_decrease),
                 safety * self.flat_gain(at),

@@ -18,7 +18,7 @@ from semilog._core.runtime.memory cimport Arena, fill, scattered
 from semilog._core.solver.outcome cimport NOT_UNIQUE, UNIQUE, UNKNOWN, Uniqueness
 
 # Each of these is relative to a coefficient's size, or to its gradient's.
-cdef const double ON_BOUND = 1e-11  # rounding leaves an exact fit's coefficients this near to theirs
+cdef const double ON_BOUND = 1e-11  # rounding leaves an exact fit this near to its bounds
 cdef const double OFF_BOUND = 1e-3  # no method leaves a held coefficient this far off
 cdef const double ZERO_MULTIPLIER = 1e-9  # generous, since a direction is checked anyway
 cdef const double LEAST_MOVE = 1e-9  # to another minimiser

@@ -10,7 +10,7 @@ factorizations, 1974). L holds the reciprocals of its diagonal.
 cimport cython
 from libc.math cimport sqrt
 
-from semilog._core.linalg.cholesky cimport cholesky, mirror, solve
+from semilog._core.linalg.cholesky cimport cholesky, mirror, substitute
 from semilog._core.objective.objective cimport Objective
 from semilog._core.runtime.abi cimport NO_CURVATURE, PLAIN, Band, Lines
 from semilog._core.runtime.dispatch cimport kernels
@@ -170,7 +170,7 @@ cdef class FreeFactor(Inverse):
                 spill[b] = cosine * spill[b] - sine * old
 
     cdef void solve(self, double* v) noexcept nogil:
-        solve(&self.factor, v)
+        substitute(&self.factor, v)
 
     cdef double least_pivot(self) noexcept nogil:
         """Of H_FF scaled to a unit diagonal. Its least eigenvalue is no larger."""

@@ -2,7 +2,9 @@ from semilog._core.methods.active_set.cholesky_qp cimport CholeskyQP
 from semilog._core.methods.active_set.qr_qp cimport QrQP
 from semilog._core.methods.method cimport Goal, Method
 from semilog._core.objective.iterate cimport Iterate
-from semilog._core.objective.objective cimport COUPLING, DENSE, OPERATOR, REMOTE, SIGNED, TOTAL, Objective
+from semilog._core.objective.objective cimport (
+    COUPLING, DENSE, OPERATOR, REMOTE, SIGNED, TOTAL, Objective,
+)
 from semilog._core.runtime.costs cimport qr_step_cost
 from semilog._core.runtime.memory cimport Spacer
 

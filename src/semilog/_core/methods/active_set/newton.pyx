@@ -13,11 +13,15 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from semilog._core.methods.active_set.box_qp cimport FREE, BoxQP
 from semilog._core.methods.active_set.cholesky_qp cimport CholeskyQP
 from semilog._core.methods.active_set.qr_qp cimport QrQP
-from semilog._core.methods.method cimport ACTIVE_SET, DECREMENT, OWN, QR, WARM, Evidence, Goal, Origin
+from semilog._core.methods.method cimport (
+    ACTIVE_SET, DECREMENT, OWN, QR, WARM, Evidence, Goal, Origin,
+)
 from semilog._core.objective.iterate cimport Iterate
 from semilog._core.objective.objective cimport is_supported
 from semilog._core.runtime.abi cimport Change
-from semilog._core.runtime.costs cimport BETWEEN_POLLS, BRIEF, LARGE, hessian_cost, newton_step_cost
+from semilog._core.runtime.costs cimport (
+    BETWEEN_POLLS, BRIEF, LARGE, NEGLIGIBLE, hessian_cost, newton_step_cost,
+)
 from semilog._core.runtime.dispatch cimport kernels
 from semilog._core.runtime.memory cimport fill
 
@@ -151,7 +155,8 @@ cdef class Newton(Method):
         cdef double decrease = fabs((<BoxQP>self.qp).decrease()) if self.solved else INFINITY
         if not decrease < INFINITY:
             self.solved = False
-            return self.recover() and self.propose(at, goal)
+            # QR would need as many pivots, so the interior method is tried before a costly one.
+            return self.algorithm != QR and self.use_qr(NEGLIGIBLE) and self.propose(at, goal)
         self.contraction, evidence.decrease = sqrt(decrease / evidence.decrease), decrease
         evidence.by_qr, evidence.leftover, evidence.doubt = self.algorithm == QR, 0, 0
         self.measure_step(at, goal)

@@ -18,7 +18,9 @@ cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt
 
-from semilog._core.linalg.householder cimport FOLDED_ROWS, Tableau, column_norm, reflect, rotate, row_of
+from semilog._core.linalg.householder cimport (
+    FOLDED_ROWS, Tableau, column_norm, reflect, rotate, row_of,
+)
 from semilog._core.methods.active_set.box_qp cimport (
     AT_LOWER, AT_UPPER, BETWEEN, FAILED, FLAT, FREE, SOLVED, BoxQP, advance, dual_violation,
     hold_at, room_along, side_at,
@@ -177,7 +179,9 @@ cdef class QrQP(BoxQP):
             d[self.members[a]] = 0
         for a in range(self.n_members - 1, -1, -1):
             row, j = row_of(&self.tableau, a), self.members[a]
-            d[j] = ((residual[a] if residual else 0) - kernels.dot(row, d, NULL, self.p + 1)) / row[j]
+            d[j] = (
+                (residual[a] if residual else 0) - kernels.dot(row, d, NULL, self.p + 1)
+            ) / row[j]
         if self.pivot != NONE:
             for j in range(self.p):
                 others += d[j] if j != self.pivot else 0

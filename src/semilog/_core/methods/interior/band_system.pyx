@@ -10,7 +10,7 @@ Liu, Computer Solution of Large Sparse Positive Definite Systems, 1981).
 cimport cython
 cimport numpy as cnp
 
-from semilog._core.linalg.cholesky cimport band_shape, band_size, cholesky, solve
+from semilog._core.linalg.cholesky cimport band_shape, band_size, cholesky, substitute
 from semilog._core.matrix.base cimport Matrix
 from semilog._core.objective.objective cimport Objective
 from semilog._core.runtime.dispatch cimport kernels
@@ -92,7 +92,7 @@ cdef class BandSystem(System):
             self.objective.product(self.unit_vector, self.column)
             for a in range(n):
                 self.border[b * n + a] = self.solved_border[b * n + a] = self.column[self.index(a)]
-            solve(&self.band, self.solved_border + b * n)
+            substitute(&self.band, self.solved_border + b * n)
             for a in range(b, width):
                 entries[a] = self.column[self.index(n + a)]
             diagonal[j] = entries[b]
@@ -108,14 +108,14 @@ cdef class BandSystem(System):
         cdef Py_ssize_t a, b, n = self.band.n
         cdef double* x = self.permuted
         if not self.order:
-            solve(&self.band, v)
+            substitute(&self.band, v)
             return
         for a in range(self.n):
             x[a] = v[self.order[a]]
-        solve(&self.band, x)
+        substitute(&self.band, x)
         for b in range(self.corner.n):
             x[n + b] -= kernels.dot(self.border + b * n, x, NULL, n)
-        solve(&self.corner, x + n)
+        substitute(&self.corner, x + n)
         for b in range(self.corner.n):
             kernels.axpy(-x[n + b], self.solved_border + b * n, NULL, x, n)
         for a in range(self.n):

@@ -159,7 +159,9 @@ cdef class Interior(Method):
             side = self.sides[k]
             for j in range(self.p):
                 closing = -side.sign * self.step[j] * side.per_slack[j]
-                side.dual_step[j] = side.target[j] * side.per_slack[j] + side.dual[j] * (closing - 1)
+                side.dual_step[j] = (
+                    side.target[j] * side.per_slack[j] + side.dual[j] * (closing - 1)
+                )
                 primal = max(primal, closing)
                 if -side.dual_step[j] > dual * side.dual[j]:
                     dual = -side.dual_step[j] / side.dual[j]
@@ -239,7 +241,9 @@ cdef class Interior(Method):
         for k in range(self.n_sides):
             side = self.sides[k]
             for j in range(self.p):
-                product *= max(1 + side.sign * (trial[j] - theta[j]) * side.per_slack[j], LEAST_RATIO)
+                product *= max(
+                    1 + side.sign * (trial[j] - theta[j]) * side.per_slack[j], LEAST_RATIO
+                )
                 if not 1 / SAFE_PRODUCT < product < SAFE_PRODUCT:
                     change, product = change + log(product), 1
         for j in range(self.p):

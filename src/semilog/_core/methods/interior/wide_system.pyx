@@ -8,7 +8,7 @@ With C the rows' curvatures, D all that is diagonal, and B = sqrt(C) X, Woodbury
 cimport cython
 from libc.math cimport sqrt
 
-from semilog._core.linalg.cholesky cimport band_shape, band_size, cholesky, solve
+from semilog._core.linalg.cholesky cimport band_shape, band_size, cholesky, substitute
 from semilog._core.matrix.sandwich cimport Sandwich
 from semilog._core.objective.objective cimport Objective
 from semilog._core.objective.row_term cimport RowTerm
@@ -69,7 +69,7 @@ cdef class WideSystem(System):
         fill(self.image, 0, n)
         self.matrix.matvec(0, n, self.scaled, self.image)
         kernels.multiply(-1, self.image, self.root, self.image, n)
-        solve(&self.rows, self.image)
+        substitute(&self.rows, self.image)
         kernels.multiply(1, self.image, self.root, self.image, n)
         self.matrix.rmatvec(0, n, PLAIN, self.image, v)
         kernels.multiply(1, v, self.per_added, v, self.n)

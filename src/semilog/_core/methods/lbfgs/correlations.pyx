@@ -22,7 +22,7 @@ cdef const double SLIGHT = 0.15
 cdef enum:
     AHEAD = 8  # entries that are fetched before their turn, since a column's rows lie far apart
     RUN = 32  # columns that are skipped together if none is strong
-    DENSE_SHARE = 20  # a row with an addition for so many columns is quicker to scan than to retrace
+    DENSE_SHARE = 20  # a row with an addition for so many columns is quicker to scan than retrace
 
 
 cdef inline void offer(Entry* best, int column, float correlation) noexcept nogil:

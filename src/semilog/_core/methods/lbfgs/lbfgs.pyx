@@ -14,7 +14,9 @@ from libc.math cimport INFINITY, fabs
 from semilog._core.methods.lbfgs.conjugate cimport ConjugateGradients
 from semilog._core.methods.lbfgs.preconditioner cimport Preconditioner
 from semilog._core.methods.lbfgs.working_set cimport WorkingSet
-from semilog._core.methods.method cimport CONJUGATE_GRADIENTS, LBFGS, PROGRESS, RESIDUAL, Goal, Origin
+from semilog._core.methods.method cimport (
+    CONJUGATE_GRADIENTS, LBFGS, PROGRESS, RESIDUAL, Goal, Origin,
+)
 from semilog._core.objective.iterate cimport Iterate, columns_of, slope_at
 from semilog._core.runtime.abi cimport Columns
 from semilog._core.runtime.costs cimport lbfgs_step_cost, two_loop_cost
@@ -257,7 +259,9 @@ cdef class Lbfgs(Method):
             self.n_pairs = min(self.n_pairs, FIRST_PAIRS + self.n_steps // STEPS_PER_PAIR)
         cdef double* s = self.s[self.newest]
         cdef double* y = self.y[self.newest]
-        self.decreases[self.n_steps % MOST_RECENT] = fabs(kernels.differences(&before, &after, s, y))
+        self.decreases[self.n_steps % MOST_RECENT] = fabs(
+            kernels.differences(&before, &after, s, y)
+        )
         self.objective.feasible.reduce(self.metric, y)  # a change that a multiplier takes is none
         self.metric.learn(s, y, max(new.change.rise, new.change.fall))
         self.own_cost += lbfgs_step_cost(&self.objective.size)

@@ -30,7 +30,7 @@ cdef const Py_ssize_t SETTLING_STEPS = 8  # before which the bounds that hold ar
 
 cdef const Py_ssize_t FIRST_BUILD = 10  # steps, within which an easy problem ends
 cdef const Py_ssize_t BUILD_SPACING = 6  # times the steps so far, between one FSAI and the next
-cdef const double FAR_FROM_DONE = 1e4  # heuristic gaps, in tolerances: where an FSAI is worth making,
+cdef const double FAR_FROM_DONE = 1e4  # heuristic gaps, in tolerances: where an FSAI pays,
 cdef const double DONE = 1e3  # and where a solve ends
 cdef const double REBUILD_SAVING = 0.15  # of the steps left, when a new FSAI replaces an old one
 cdef const double USUAL_FREE_SHARE = 0.5
@@ -105,7 +105,8 @@ cdef class Preconditioner(Inverse):
         """Whether a new FSAI would save its cost, if it saved twice as many steps as were taken."""
         if self.n_steps < self.next_build or self.drift_since_build <= LARGE_DRIFT:
             return False
-        cdef double gap = at.heuristic_gap, saving = 2 * self.n_steps * self.objective.size.pass_cost
+        cdef double gap = at.heuristic_gap
+        cdef double saving = 2 * self.n_steps * self.objective.size.pass_cost
         if not gap > FAR_FROM_DONE * tolerance or saving < self.fsai.cost(0):
             return False
         if self.has_fsai and gap < self.gap_at_build:

@@ -62,7 +62,9 @@ cdef class WorkingSet:
             self.active, self.size = count < LARGEST_SHARE * self.p, count
             if self.active:
                 copy(self.kept, self.wanted, self.p)
-                self.narrow.copy_columns(<CsrMatrix>self.objective.data.matrix, self.kept, self.arena)
+                self.narrow.copy_columns(
+                    <CsrMatrix>self.objective.data.matrix, self.kept, self.arena
+                )
         self.objective.narrow_to(<void*>self.narrow if self.active else NULL)
         return outgrown
 
