@@ -75,10 +75,9 @@ class Judge:
             return [f"infeasible: theta = {result.theta}"]
         # Where rounding moves an exponent by over 1, float64 cannot tell what the loss is.
         unknowable = self.is_exponential and EPS * np.max(np.abs(f.A) @ theta) > 1
-        if unknowable and not result.converged and result.gap == np.inf:
-            return []
+        excused = unknowable and not result.converged
         if not np.isfinite(true := f.value(theta)):
-            return [f"infeasible: theta = {result.theta}"]
+            return [] if excused else [f"infeasible: theta = {result.theta}"]
         excess = true - self.minimum_beside(theta) - self.doubt
         allowed = self.allowed(theta)
         found = []
@@ -87,7 +86,7 @@ class Judge:
         if not result.gap >= max(excess, 0):
             found.append(f"low gap: gap {result.gap:.3g}, excess {excess:.3g}")
         doubt = f.rounding(theta, 200 * EPS) + np.finfo(float).tiny
-        if unknowable and not result.converged:
+        if excused:
             doubt = np.inf
         if not abs(result.loss - true) <= doubt:
             found.append(f"wrong loss: reported {result.loss:.17g}, true {true:.17g}")

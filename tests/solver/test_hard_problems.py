@@ -89,11 +89,13 @@ def test_a_batch_out_of_time_takes_no_steps():
 def test_the_search_for_a_start_in_a_box_is_counted_and_reported(max_iter):
     X, _ = noisy(60, 20)
     inside, calls = X @ np.linspace(0, 1, 20), []
-    y = inside * np.random.default_rng(2).lognormal(0, 0.5, 60)
+    above = np.random.default_rng(2).random(60) < 0.5  # y is far from the one side that binds
+    y = inside * np.where(above, 1.5, 0.5)
+    low, high = np.where(above, 1 - 1e-5, 0.1), np.where(above, 9, 1 + 1e-5)
     result = semilog.solve(
         X,
         y,
-        prediction_bounds=(inside * (1 - 1e-5), inside * (1 + 2e-5)),
+        prediction_bounds=(inside * low, inside * high),
         max_iter=max_iter,
         callback=lambda *state: calls.append(state),
     )

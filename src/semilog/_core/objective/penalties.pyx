@@ -1,4 +1,4 @@
-"""The terms besides the data. A new one needs only a class here and a line in PENALTIES."""
+"""The terms besides the data. The core knows each by a class here and a line in PENALTIES."""
 
 cimport cython
 from libc.float cimport DBL_EPSILON

@@ -282,6 +282,9 @@ cdef class Stopping:
             at.gap += self.goal.rounding
             if unfinished and DBL_EPSILON * at.size > SWAMPED * self.objective.unit > 0:
                 at.gap = INFINITY
+            if not self.objective.is_quadratic and DBL_EPSILON * at.size > self.objective.unit > 0:
+                at.gap = INFINITY  # rounding moves an exponent by over 1, so the loss is unknown
+                return status if unfinished else STALLED
         if status == STALLED and at.gap <= self.goal.tolerance:
             status = CONVERGED
         if status == CONVERGED and imprecise and self.remark == NO_REMARK and (

@@ -57,6 +57,7 @@ cdef class FlatSearch:
     cdef int run(self, BoxQP qp, const Iterate* at) except -2 nogil:
         """`qp` has just been solved about the minimiser."""
         cdef int attempt, found
+        self.objective.product(at.theta, self.sizes)
         self.find_cone(qp, at)
         for attempt in range(2):
             if not self.set_pull(qp, attempt == 0):
@@ -76,7 +77,9 @@ cdef class FlatSearch:
         cdef bint held
         self.cone.load_cone(self.objective.feasible)
         for j in range(qp.p):
-            near = ON_BOUND * size_of(self.objective, j)
+            # `sizes` is H theta, which sees only the column's own rows. A heavy row elsewhere can
+            # make the typical size far too large.
+            near = ON_BOUND * min(size_of(self.objective, j), fabs(self.sizes[j]) / qp.diagonal[j])
             unit = self.objective.scale[j] + fabs(multiplier_at(at, j))
             held = dual_violation(qp, j) < -ZERO_MULTIPLIER * unit
             self.cone.lower[j] = 0 if held or at.theta[j] - qp.lower[j] <= near else -INFINITY

@@ -332,11 +332,14 @@ cdef class CholeskyQP(BoxQP):
         return self.leftover(linear, curved)
 
     cdef double pricing_leftover(self) noexcept nogil:
-        """Likewise for the slopes that were too slight to free their coefficients."""
+        """Likewise for the slopes that were too slight to free their coefficients, or whose sign
+        rounding may have changed."""
         cdef double slope, linear = 0, curved = 0
         cdef Py_ssize_t j
         for j in range(self.p):
             slope = dual_violation(self, j)
+            if self.side[j] != FREE and self.lower[j] < self.upper[j]:
+                slope += self.least_slope * self.objective.pull[j]
             if slope > 0:
                 linear += slope * min(
                     self.x[j] + self.objective.typical[j], self.upper[j] - self.lower[j]

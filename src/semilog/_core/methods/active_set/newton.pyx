@@ -68,6 +68,8 @@ cdef class Newton(Method):
 
     cdef int use_qr(self, double budget) except -1 nogil:
         """Solve the model from a root of H from now on, if a step then costs at most `budget`."""
+        if self.objective.relaxed and not self.starts_by_qr:  # a start needs few digits
+            budget = min(budget, NEGLIGIBLE)
         if not (qr_cost(self.objective) <= budget and is_supported(self.objective, QR_SUPPORTS)):
             return False
         if self.qr is None:
