@@ -327,6 +327,8 @@ cdef class CholeskyQP(BoxQP):
         cdef Py_ssize_t j
         for j in range(self.p):
             slope = ridge * fabs(self.move[j]) * self.diagonal[j]
+            if self.side[j] == FREE and slope and not self.free.has_curvature(j):
+                slope /= ridge  # all that has stopped it is a stand-in for curvature
             linear += slope * (self.x[j] + self.objective.typical[j])
             curved += slope * ridge * fabs(self.move[j])
         return self.leftover(linear, curved)
