@@ -2,7 +2,8 @@
 
 Methods see the bounds. Of the equalities they see only a count and a `multiplier`: the vector
 A' lambda, with an entry for each column, that makes gradient + multiplier vanish off the bounds at
-the minimum. Here A is a row of ones. For a method whose step is -M gradient,
+the minimum. Here A is a row of ones, which the active-set method relies on to eliminate it. For a
+method whose step is -M gradient,
 
     step = -M (gradient + A' lambda),    with lambda such that A step = the shortfall,
 

@@ -104,6 +104,9 @@ cdef class Selection:
 
     cdef void* enter(self, Algorithm algorithm) except NULL nogil:
         """The method for it."""
+        if algorithm == NONE:
+            with gil:
+                raise NotImplementedError("No method supports all the features of this problem.")
         self.current, self.n_steps, self.next_review, self.last_value = algorithm, 0, 2, INFINITY
         self.last_gain = self.costs[<int>algorithm] = INFINITY
         if algorithm == DESCENT:
